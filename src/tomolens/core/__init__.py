@@ -1,0 +1,1 @@
+"""The types that every layer shares. Arrays are (slice, row, column), coordinates LPS mm, values HU."""

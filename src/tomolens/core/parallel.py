@@ -1,0 +1,52 @@
+"""Work on many slices at once, in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from threading import local
+from typing import TypeVar
+
+from tomolens.core.errors import TomolensError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Past this, memory grows and Python's own share of the work stops the speed from following.
+MAX_DEFAULT_THREADS = 8
+_thread = local()
+
+
+def thread_count() -> int:
+    """`TOMOLENS_THREADS` if set, or else the cores that this process may use."""
+    if setting := os.environ.get("TOMOLENS_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise TomolensError(f"TOMOLENS_THREADS must be a positive whole number, not {setting!r}.")
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MAX_DEFAULT_THREADS)
+
+
+def in_worker() -> bool:
+    """Whether the caller runs inside `ordered_map`, where the other cores are already busy."""
+    return getattr(_thread, "is_worker", False)
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on threads. Unlike `Executor.map`, it runs only a few items ahead of its consumer."""
+    items = list(items)
+    threads = min(thread_count(), len(items))
+    if threads <= 1 or in_worker():
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(threads, initializer=lambda: setattr(_thread, "is_worker", True))
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
