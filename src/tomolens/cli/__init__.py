@@ -1,0 +1,46 @@
+"""The `tomolens` command. Its modules import the library inside each command, so help comes at once."""
+
+import signal
+import sys
+
+import typer
+
+from tomolens.cli import comparing, files, physics, processing, reading, training
+from tomolens.cli.console import progress_bars, say
+from tomolens.core.errors import TomolensError
+from tomolens.version import __version__
+
+app = typer.Typer(
+    help="Deep learning for CT on a laptop CPU. Research software, not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Tracebacks with local variables would print patient names.
+    pretty_exceptions_enable=False,
+)
+for group in (processing, files, comparing, physics, training, reading):
+    app.add_typer(group.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None: ...
+
+
+def main() -> None:
+    """Run the command line, turning each refusal into a message and exit status 1."""
+    # As an exception, a polite kill lets unfinished output be cleared away.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    try:
+        with progress_bars():
+            app()
+    except (TomolensError, OSError) as error:
+        say(f"Error: {error}")
+        sys.exit(1)

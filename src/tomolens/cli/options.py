@@ -1,0 +1,19 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Input = Annotated[
+    Path, typer.Argument(metavar="INPUT", help="A DICOM file, folder or zip, or a NIfTI, NRRD or MetaImage file.")
+]
+Out = Annotated[Path, typer.Argument(metavar="OUT", help="A folder to make, or one image file such as x.nii.gz.")]
+Series = Annotated[
+    str | None, typer.Option(help="Which scan of several: its number in `tomolens info`, or its series UID.")
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what Tomolens wrote to OUT before.")]
+ModelName = Annotated[
+    str | None, typer.Option("--model", help="A method's name (see `tomolens models`) or a run's folder.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -1,0 +1,93 @@
+"""A model's card: all that is needed to run it, and to judge whether to trust it."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tomolens.core.errors import TomolensError
+
+CARD_FILE = "card.json"
+NETWORK_FILE = "model.onnx"
+FORMAT_VERSION = 1
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Preprocessing(_Record):
+    """How a slice is fed to the network, which maps HU to HU and holds its own normalisation.
+
+    Attributes:
+        multiple: Rows and columns are padded to a multiple of this.
+        halo: How many input pixels away an input can affect an output. None if the network sees the
+            whole slice, in which case it is never tiled.
+        scale: Output pixels for each input pixel, along each in-plane axis.
+    """
+
+    multiple: int = 1
+    halo: int | None = None
+    scale: int = 1
+
+
+class ScanRange(_Record):
+    """The scans that a model is meant for, as (least, most). Others get a note, not a refusal."""
+
+    pixel_mm: tuple[float, float]
+    thickness_mm: tuple[float, float]
+
+
+class Score(_Record):
+    """One measured figure. `method` gives its data, count and window."""
+
+    name: str
+    value: float
+    unit: str = ""
+    method: str
+
+
+class Card(_Record):
+    """Stored as `card.json`, beside `model.onnx`. Patients appear as folder codes or hashes only."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    task: str
+    method: str
+    summary: str
+    preprocessing: Preprocessing
+    meant_for: ScanRange
+    training_patients: list[str]
+    validation_patients: list[str]
+    training: str
+    recipe: dict[str, Any]
+    scores: list[Score]
+    credit: list[str]
+    sha256: str
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / CARD_FILE
+        if not path.is_file():
+            raise TomolensError(f"{folder} is not a finished model folder: it has no {CARD_FILE}.")
+        try:
+            version = _Versioned.model_validate_json(path.read_bytes()).format_version
+            if version > FORMAT_VERSION:
+                raise TomolensError(
+                    f"{path} has format version {version}, and this Tomolens reads up to "
+                    f"{FORMAT_VERSION}. Upgrade Tomolens."
+                )
+            return cls.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise TomolensError(f"{path} is not a valid model card: {problems(error)}") from error
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+def problems(error: ValidationError) -> str:
+    """Pydantic's complaints on one line, each after the dotted key that it concerns."""
+    return "; ".join(
+        f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ") for item in error.errors()
+    )
