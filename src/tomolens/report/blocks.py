@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-Cell = str | int | float | None
+
+@dataclass(frozen=True)
+class Link:
+    """A table cell that leads to a file. `href` is its path from the page's folder, with forward slashes."""
+
+    text: str
+    href: str
+
+
+Cell = str | int | float | Link | None
 
 
 @dataclass(frozen=True)
