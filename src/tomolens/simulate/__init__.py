@@ -1,0 +1,1 @@
+"""Simulated noise, lesions and phantoms."""
