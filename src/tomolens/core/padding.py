@@ -7,6 +7,8 @@ from tomolens.core.arrays import Array, Hu
 AIR_HU = -1000.0
 # Vendors pad with -1500, -2000, -2048 or -3024; noise in real air does not reach this far.
 PADDING_BELOW_HU = -1450.0
+# What the reader and the resampler put where there is no measurement.
+PADDING_HU = -2048.0
 _SMEAR_BELOW_HU = -1030.0
 _SMEAR_PIXELS = 3
 
@@ -27,7 +29,11 @@ def padding_mask(hu: Hu) -> Array:
     fill = corners.min()
     if fill > AIR_HU or (corners == fill).sum() < 2:
         return mask
-    same = hu == fill
+    return edge_runs(hu == fill)
+
+
+def edge_runs(same: Array) -> Array:
+    """The part of a (row, column) mask that reaches the left or right edge along its row."""
     from_right = np.logical_and.accumulate(same[:, ::-1], axis=1)[:, ::-1]
     return np.logical_and.accumulate(same, axis=1) | from_right
 

@@ -37,6 +37,7 @@ class Scan:
         source: What the reader kept for the writer, such as DICOM headers. Opaque outside `io`.
         history: The processing so far.
         notes: What a user should know, such as a missing slice. Never names a patient.
+        declared_units: What the file says its values are, if it says that they are not HU.
     """
 
     geometry: Geometry
@@ -44,6 +45,7 @@ class Scan:
     source: object = None
     history: tuple[Derivation, ...] = ()
     notes: tuple[str, ...] = ()
+    declared_units: str | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.voxels) and self.voxels.shape != self.geometry.shape:
@@ -52,9 +54,7 @@ class Scan:
             )
 
     @classmethod
-    def from_array(
-        cls, hu: ArrayLike, spacing_mm: ArrayLike, origin_mm: ArrayLike = (0.0, 0.0, 0.0)
-    ) -> Self:
+    def from_array(cls, hu: ArrayLike, spacing_mm: ArrayLike, origin_mm: ArrayLike = (0.0, 0.0, 0.0)) -> Self:
         """A supine axial scan from a (slice, row, column) or (row, column) array of HU."""
         values = _as_volume(hu)
         return cls(Geometry.axial(values.shape, spacing_mm, origin_mm), values)

@@ -1,0 +1,1 @@
+"""DICOM: headers, pixels, stacks, and the objects that Tomolens derives."""

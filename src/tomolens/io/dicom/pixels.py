@@ -1,0 +1,146 @@
+"""From a slice's stored bytes to HU."""
+
+import struct
+from typing import IO, Any, cast
+
+import numpy as np
+from pydicom import uid as uids
+from pydicom.encaps import get_frame
+
+from tomolens.core.arrays import Array, Hu
+from tomolens.core.errors import TomolensError
+from tomolens.core.padding import AIR_HU, PADDING_BELOW_HU, PADDING_HU, edge_runs
+from tomolens.io.dicom.frames import Encoding, Frame
+from tomolens.io.dicom.header import read_header
+
+_NATIVE = (
+    uids.ImplicitVRLittleEndian,
+    uids.ExplicitVRLittleEndian,
+    uids.ExplicitVRBigEndian,
+    uids.DeflatedExplicitVRLittleEndian,
+)
+_ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
+_DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
+_JPEG = "1.2.840.10008.1.2.4."
+_CODECS = {
+    **{f"{_JPEG}{n}": "jpeg8_decode" for n in (50, 51, 53, 55, 57, 70)},
+    **{f"{_JPEG}{n}": "jpegls_decode" for n in (80, 81)},
+    **{f"{_JPEG}{n}": "jpeg2k_decode" for n in (90, 91, 92, 93, 201, 202, 203)},
+    **{f"{_JPEG}{n}": "jpegxl_decode" for n in (110, 111, 112)},
+}
+# No tissue fills the corners of a slice with one value this high.
+_HIGH_FILL_HU = 3000.0
+
+
+def read_hu(frame: Frame) -> Hu:
+    """The slice as float32 (row, column). Padding that would pass for tissue becomes `PADDING_HU`."""
+    words = read_words(frame)
+    stored = _within_bits_stored(words, frame.encoding)
+    if frame.slope == 1 and frame.intercept.is_integer():
+        hu = np.add(stored, np.float32(frame.intercept), dtype=np.float32)
+    else:
+        hu = (stored * frame.slope + frame.intercept).astype(np.float32)
+    _lower_padding(hu, words, stored, frame)
+    return hu
+
+
+def read_words(frame: Frame) -> Array:
+    """The slice's stored values with all their allocated bits, in this machine's byte order."""
+    encoding = frame.encoding
+    if encoding.syntax not in (
+        *_NATIVE,
+        *_CODECS,
+        uids.RLELossless,
+        _ENCAPSULATED_UNCOMPRESSED,
+        _DEFLATED_FRAMES,
+    ):
+        name = uids.UID(encoding.syntax).name
+        raise TomolensError(f"{frame.entry.name} is in a transfer syntax that cannot be read: {name}.")
+    try:
+        words = _decoded(read_bytes(frame), encoding)
+    except (FileNotFoundError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # each codec has its own kinds
+        raise TomolensError(
+            f"{frame.entry.name} is truncated or corrupt: its pixels cannot be decoded ({error})."
+        ) from error
+    return words
+
+
+def read_bytes(frame: Frame) -> bytes:
+    """The slice's pixel data as the file holds it."""
+    encoding = frame.encoding
+    with frame.entry.open(seeking=encoding.frame_count > 1) as opened:
+        file: IO[bytes] = opened
+        if encoding.syntax == uids.DeflatedExplicitVRLittleEndian:
+            file = cast(Any, read_header(file).dataset).buffer
+        file.seek(frame.offset)
+        if encoding.syntax in _NATIVE:
+            data = file.read(encoding.rows * encoding.columns * encoding.bits_allocated // 8)
+        elif frame.fragments:
+            data = file.read(struct.unpack("<4xI", file.read(8))[0])
+        else:
+            data = get_frame(cast(Any, file), frame.index, number_of_frames=encoding.frame_count)
+        if frame.entry.archive and encoding.frame_count == 1:
+            opened.read()  # a zip checks its checksum only at a member's end
+        return data
+
+
+def _decoded(data: bytes, encoding: Encoding) -> Array:
+    shape = (encoding.rows, encoding.columns)
+    kind = np.dtype(f"{'i' if encoding.signed else 'u'}{encoding.bits_allocated // 8}")
+    if encoding.syntax in (*_NATIVE, _ENCAPSULATED_UNCOMPRESSED):
+        order = kind.newbyteorder(">" if encoding.syntax == uids.ExplicitVRBigEndian else "<")
+        return np.frombuffer(data, order, shape[0] * shape[1]).reshape(shape).astype(kind, copy=False)
+    import imagecodecs
+
+    size = shape[0] * shape[1] * kind.itemsize
+    if encoding.syntax == uids.RLELossless:
+        return np.frombuffer(imagecodecs.dicomrle_decode(data, kind), kind).reshape(shape)
+    if encoding.syntax == _DEFLATED_FRAMES:
+        return np.frombuffer(imagecodecs.deflate_decode(data, raw=True, out=size), kind).reshape(shape)
+    codec = _CODECS[encoding.syntax]
+    # libjpeg fills a stream that stops short with grey, and says nothing.
+    if (
+        codec != "jpegxl_decode"
+        and b"\xff\xd9" not in data[-16:]
+        and b"\xff\xd9" not in data.rstrip(b"\0")[-4:]
+    ):
+        raise ValueError("the compressed data has no end marker")
+    values = getattr(imagecodecs, codec)(data)
+    if values.shape != shape:
+        raise ValueError(f"they have shape {values.shape}, but the header says {shape}")
+    return values.astype(kind, copy=False)
+
+
+def _within_bits_stored(words: Array, encoding: Encoding) -> Array:
+    """Without the high bits, where old files keep overlays. The same array if there is nothing in them."""
+    spare = encoding.bits_allocated - encoding.bits_stored
+    low = -(2 ** (encoding.bits_stored - 1)) if encoding.signed else 0
+    if not spare or (words.max() < low + 2**encoding.bits_stored and (not low or words.min() >= low)):
+        return words
+    stored = (words << spare) >> spare
+    if encoding.signed:
+        return stored
+    # With every spare bit set, it is a negative number written as unsigned.
+    negative = words.view(f"i{words.itemsize}")
+    return np.where(negative >> encoding.bits_stored == -1, negative, stored) if spare > 1 else stored
+
+
+def _lower_padding(hu: Hu, words: Array, stored: Array, frame: Frame) -> None:
+    rows, columns = [0, 0, -1, -1], [0, -1, 0, -1]
+    corners = words[rows, columns].tolist()
+    fill = max(corners, key=corners.count)
+    corner = corners.index(fill)
+    at = rows[corner], columns[corner]
+    if corners.count(fill) < 2 or hu[at] < PADDING_BELOW_HU:
+        return
+    if (int(stored[at]) - fill) % 2 ** (8 * words.itemsize) and not frame.encoding.signed:
+        hu[words == fill] = PADDING_HU
+        return
+    # The tag alone is not enough: it often names a value that is also water or air.
+    tagged = fill & 0xFFFF == frame.encoding.padding
+    if hu[at] > AIR_HU and (tagged or hu[at] >= _HIGH_FILL_HU) and corners.count(fill) == 4:
+        outside = edge_runs(words == fill)
+        if not outside[hu.shape[0] // 2, hu.shape[1] // 2]:
+            hu[outside] = PADDING_HU

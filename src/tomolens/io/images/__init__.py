@@ -1,0 +1,1 @@
+"""Research formats that hold one array and one affine."""

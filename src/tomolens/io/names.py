@@ -1,0 +1,15 @@
+"""File names that mean something to both the reader and the writer."""
+
+from pathlib import PurePath
+
+IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
+MANIFEST = ".tomolens.json"
+UNFINISHED = ".tomolens-unfinished-"
+# In the header of each image file that we write, so that --overwrite can tell it from a user's.
+SIGNATURE = "Written by Tomolens"
+
+
+def image_suffix(path: PurePath | str) -> str | None:
+    """The image format's suffix that `path` ends in, in lower case, or None."""
+    name = str(path).lower()
+    return next((suffix for suffix in IMAGE_SUFFIXES if name.endswith(suffix)), None)

@@ -1,0 +1,85 @@
+"""Open the CT scans in a file, folder or zip."""
+
+import hashlib
+import re
+from os import PathLike
+from pathlib import Path
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.scan import Scan
+from tomolens.io.sources import Source
+from tomolens.io.surveying import Found, Survey, survey
+
+__all__ = ["is_dicom", "open_all", "open_scan", "patient_key", "read", "series_key", "survey"]
+
+_PLACEHOLDER = re.compile(
+    r"(anon(ymous|ymi[sz]ed)?|unknown|none|null|na|no|removed|deleted|deidentified|default|patient|test)?"
+    r"(patient)?(id)?|0+|x+"
+)
+
+
+def open_scan(path: str | PathLike[str], series: int | str | None = None) -> Scan:
+    """The scan in `path`, with no pixels read until a slice is asked for.
+
+    Args:
+        series: Which of several: its number in `tomolens info`, or its series UID.
+    """
+    return _chosen(survey(path), series).open()
+
+
+def read(path: str | PathLike[str], series: int | str | None = None) -> Scan:
+    """As `open_scan`, with all values in memory."""
+    return open_scan(path, series).loaded()
+
+
+def open_all(path: str | PathLike[str]) -> list[Scan]:
+    """Every CT scan in `path`, in the order of `tomolens info`. A damaged one is refused."""
+    return [found.open() for found in survey(path).scans]
+
+
+def is_dicom(scan: Scan) -> bool:
+    """Whether the scan, or the one that it was derived from, was read from DICOM."""
+    return isinstance(scan.source, Source) and bool(scan.source.frames)
+
+
+def patient_key(scan: Scan) -> str | None:
+    """A hash of the patient ID; None if there is none, or only a placeholder such as "Anonymous"."""
+    if not (isinstance(scan.source, Source) and scan.source.frames):
+        return None
+    patient_id = scan.source.frames[0].series.patient_id
+    return (
+        None if _PLACEHOLDER.fullmatch(re.sub(r"[\s_./*?^-]", "", patient_id.lower())) else _key(patient_id)
+    )
+
+
+def series_key(scan: Scan) -> str | None:
+    """A hash of the series UID; None if there is none."""
+    if not (isinstance(scan.source, Source) and scan.source.frames):
+        return None
+    uid = scan.source.frames[0].series.uid
+    return _key(uid) if uid else None
+
+
+def _key(identifier: str) -> str:
+    return hashlib.sha256(identifier.encode()).hexdigest()[:16]
+
+
+def _chosen(found: Survey, series: int | str | None) -> Found:
+    path: Path = found.path
+    if not found.scans:
+        raise TomolensError(found.why_empty())
+    wanted = "" if series is None else str(series).strip()
+    matches = [scan for scan in found.scans if series is None or wanted in (str(scan.number), scan.uid)]
+    if len(matches) == 1:
+        return matches[0]
+    if not matches:
+        problem = f"{path} has no scan {wanted}."
+    elif series is None:
+        problem = f"{path} holds {len(matches)} CT scans."
+    else:
+        problem = f"{len(matches)} scans share that series UID."
+    listed = matches or found.scans
+    lines = [f"  {scan.number}: {scan.summary()}" for scan in listed[:30]]
+    if len(listed) > 30:
+        lines.append(f"  and {len(listed) - 30} more; `tomolens info` lists them all")
+    raise TomolensError("\n".join([f"{problem} Choose one by its number, with --series:", *lines]))

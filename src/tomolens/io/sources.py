@@ -1,0 +1,25 @@
+"""What the reader keeps in `Scan.source` for the writers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tomolens.core.geometry import Geometry
+
+if TYPE_CHECKING:
+    from tomolens.io.dicom.frames import Frame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Source:
+    """Where a scan came from.
+
+    Attributes:
+        path: The input as it was given, made absolute.
+        geometry: The scan's geometry as read.
+        frames: For DICOM, the slices in the order of `geometry`. Headers are read again to be written.
+    """
+
+    path: Path
+    geometry: Geometry
+    frames: "tuple[Frame, ...]" = ()
