@@ -1,0 +1,1 @@
+"""Measures of image quality, in NumPy and SciPy alone."""

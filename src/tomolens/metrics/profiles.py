@@ -1,0 +1,96 @@
+"""Values along a line, and the width of the peak that it crosses."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from tomolens.core.arrays import Array, Hu
+from tomolens.core.errors import TomolensError
+
+_SAMPLES_A_PIXEL = 4
+_AUTOMATIC_HALF_LENGTH = 8
+
+
+class Line(NamedTuple):
+    """A segment within a slice, in pixels counted from 0."""
+
+    start_row: float
+    start_column: float
+    end_row: float
+    end_column: float
+
+
+class Profile(NamedTuple):
+    distance_mm: Array
+    hu: Array
+
+
+def line_profile(hu: Hu, line: Line, pixel_mm: tuple[float, float]) -> Profile:
+    """A (row, column) slice, interpolated linearly every quarter of a pixel along `line`."""
+    ends = np.reshape(line, (2, 2)).astype(float)
+    if not ((ends >= 0) & (ends <= np.subtract(hu.shape, 1))).all() or np.array_equal(*ends):
+        raise TomolensError(
+            f"A profile needs two different ends within rows 0..{hu.shape[0] - 1} "
+            f"and columns 0..{hu.shape[1] - 1}."
+        )
+    count = math.ceil(math.dist(*ends) * _SAMPLES_A_PIXEL) + 1
+    values = ndimage.map_coordinates(hu, np.linspace(ends[0], ends[1], count).T, float, 1, "nearest")
+    return Profile(np.linspace(0, math.dist(*(ends * pixel_mm)), count), values)
+
+
+def fwhm_mm(profile: Profile) -> float:
+    """Full width at half maximum of the largest peak or dip, above the level of the line's outer tenths.
+
+    NaN unless the profile comes back through half its height on both sides.
+    """
+    tail = max(1, len(profile.hu) // 10)
+    height = profile.hu - (profile.hu[:tail].mean() + profile.hu[-tail:].mean()) / 2
+    peak = int(np.abs(height).argmax())
+    if abs(height[peak]) < 1e-3:
+        return math.nan
+    height = height / height[peak]
+    right = half_crossing(profile.distance_mm[peak:], height[peak:])
+    return right - half_crossing(profile.distance_mm[peak::-1], height[peak::-1])
+
+
+def half_crossing(x: Array, y: Array) -> float:
+    """Where a curve that starts at 1 first falls to 0.5, or NaN if it never does."""
+    below = np.flatnonzero(y <= 0.5)
+    if not below.size:
+        return math.nan
+    pair = [below[0], below[0] - 1]
+    return float(np.interp(0.5, y[pair], x[pair]))
+
+
+def line_across_peak(hu: Hu, window_hu: tuple[float, float]) -> Line | None:
+    """A line across the clearest thin bright structure, such as a vessel, on a level background.
+
+    Structures that show within the window are preferred. None if the slice has no such structure.
+    """
+    half = _AUTOMATIC_HALF_LENGTH
+    if min(hu.shape) <= 2 * half:
+        return None
+    smooth = ndimage.gaussian_filter(hu, 0.7)
+    for image in (np.clip(smooth, window_hu[0], None), smooth):
+        best_score, best = 0.0, None
+        for turned in (False, True):
+            score = _peak_clarity(image.T if turned else image, half, window_hu[1])
+            along, start = map(int, np.unravel_index(score.argmax(), score.shape))
+            if score[along, start] > best_score:
+                best_score, end = score[along, start], start + 2 * half
+                best = Line(start, along, end, along) if turned else Line(along, start, along, end)
+        if best:
+            return best
+    return None
+
+
+def _peak_clarity(image: Array, half: int, ceiling_hu: float) -> Array:
+    """For each run of 2 half + 1 columns: how far its middle rises above its ends, less their spread."""
+    width = image.shape[1] - 2 * half
+    runs = [image[:, start : start + width] for start in range(2 * half + 1)]
+    ends = runs[: half // 2] + runs[-(half // 2) :]
+    highest, lowest = np.maximum.reduce(ends), np.minimum.reduce(ends)
+    clarity = np.minimum(runs[half], ceiling_hu) - highest - 2 * (highest - lowest)
+    return np.where(runs[half] >= np.maximum.reduce(runs), clarity, 0)

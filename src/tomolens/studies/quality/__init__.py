@@ -1,0 +1,1 @@
+"""What a denoiser or upscaler does to noise, resolution and lesions."""
