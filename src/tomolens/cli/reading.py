@@ -1,5 +1,100 @@
-"""Commands."""
+"""`tomolens reader-study`: make a blinded reading, and score it."""
+
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from tomolens.cli.console import say, say_notes
+from tomolens.cli.options import Overwrite
+
 app = typer.Typer()
+study = typer.Typer(help="Blinded reading of several methods' images.", no_args_is_help=True)
+app.add_typer(study, name="reader-study")
+
+_DEFAULT_SLICES = 10
+
+
+@study.command()
+def create(
+    reference: Annotated[Path, typer.Argument(metavar="REFERENCE", help="The scan shown beside each image.")],
+    methods: Annotated[
+        list[str],
+        typer.Argument(metavar="[NAME=]SCAN...", help="Two or more methods' outputs for that scan."),
+    ],
+    out: Annotated[Path, typer.Option(help="A folder to make, for the readers' page and the key.")],
+    slices: Annotated[
+        int | None, typer.Option(min=1, help=f"How many slices, spread evenly.  [default: {_DEFAULT_SLICES}]")
+    ] = None,
+    at: Annotated[
+        list[int] | None,
+        typer.Option(min=1, help="Use this slice of the reference, counted from 1. Repeatable."),
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Fix the shuffled order.  [default: random]")] = None,
+    series: Annotated[
+        str | None, typer.Option(help="Which scan, if REFERENCE holds several: see `tomolens info`.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a page of shuffled, unlabelled images for readers to grade, and a key to keep from them."""
+    from tomolens.io.output import staged_output
+    from tomolens.io.reading import open_scan
+    from tomolens.studies.reader_study.create import KEY_FILE, PAGE_FILE, create_study
+
+    if at and slices:
+        raise typer.BadParameter("Give --slices or --at, not both.")
+    paths = _named(methods)
+    with staged_output(_folder(out), overwrite, [reference, *paths.values()]) as folder:
+        original = open_scan(reference, series)
+        scans = {name: open_scan(path) for name, path in paths.items()}
+        key, notes = create_study(folder, original, scans, at or slices or _DEFAULT_SLICES, seed)
+    say_notes([*original.notes, *notes])
+    say(f"Study {key.study} has {len(key.images)} images. Give readers the page, and keep the key from them.")
+    print(f"Page: {out / PAGE_FILE}\nKey:  {out / KEY_FILE}")
+
+
+@study.command()
+def score(
+    files: Annotated[
+        list[Path], typer.Argument(metavar="SCORES...", help="The files that readers exported.")
+    ],
+    key: Annotated[list[Path], typer.Option(help="The study's key.json. Repeat it to pool several studies.")],
+    out: Annotated[
+        Path | None, typer.Option(help="A folder to make, for the tables and report.html.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Give the table by reader and method, and the agreement between readers."""
+    from tomolens.io.output import staged_output
+    from tomolens.report.blocks import Table, Text
+    from tomolens.report.results import write_results
+    from tomolens.report.tables import markdown_section
+    from tomolens.studies.reader_study.summary import score_study
+
+    blocks = score_study(files, key)
+    if out:
+        with staged_output(_folder(out), overwrite, [*files, *key]) as folder:
+            write_results(folder, "Reader study", blocks)
+    print("\n\n".join(markdown_section(block) for block in blocks if isinstance(block, Table)))
+    say_notes(note for block in blocks if isinstance(block, Text) for note in block.paragraphs)
+
+
+def _named(arguments: list[str]) -> dict[str, Path]:
+    """Each scan by its given name or, without one, by its path."""
+    paths: dict[str, Path] = {}
+    for argument in arguments:
+        name, _, path = argument.partition("=")
+        if not (name.strip() and path) or Path(argument).exists():
+            name, path = str(Path(argument)), argument
+        if (name := name.strip()) in paths:
+            raise typer.BadParameter(f"Two methods are named {name}.")
+        paths[name] = Path(path).expanduser()
+    return paths
+
+
+def _folder(out: Path) -> Path:
+    from tomolens.io.names import image_suffix
+
+    if image_suffix(out):
+        raise typer.BadParameter(f"--out must be a folder, but {out} is named as an image file.")
+    return out

@@ -23,29 +23,31 @@ _BLOCKS_BYTES = 14_000_000
 _TABLE_BYTES = 3_000_000
 
 
-def asset(name: str) -> Markup:
+def asset(name: str, folder: Path = _ASSETS) -> Markup:
     """One of the package's own style sheets, scripts or page fragments."""
-    return Markup((_ASSETS / name).read_text(encoding="utf-8"))
+    return Markup((folder / name).read_text(encoding="utf-8"))
 
 
-def page(title: str, body: Markup, *, style: str = "", script: str = "", data: object = None) -> str:
-    """A whole page that may fetch nothing and run only `script`, which finds `data` in `#data`."""
+def write_page(
+    path: Path, title: str, body: Markup, *, style: str = "", script: str = "", data: object = None
+) -> None:
+    """Write a page that may fetch nothing and run only `script`, which finds `data` in `#data`."""
     policy = (
         "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'"
     )
-    scripts = ""
     if script:
         policy += f"; script-src 'sha256-{encoded(hashlib.sha256(script.encode()).digest())}'"
-        text = json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
-        scripts = f'<script type="application/json" id="data">{text}</script>\n<script>{script}</script>'
-    return asset("page.html").format(
-        policy=policy,
-        title=title,
-        style=asset("page.css") + Markup(style),
-        body=body,
-        version=__version__,
-        scripts=Markup(scripts),
-    )
+    styles = asset("page.css") + Markup(style)
+    text = asset("page.html").format(policy=policy, title=title, style=styles, body=body, version=__version__)
+    with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
+        file.write(text)
+        if script:
+            file.write('<script type="application/json" id="data">')
+            # Piece by piece, since joining megabytes of pictures would cost more than writing them.
+            for piece in json.JSONEncoder(allow_nan=False, separators=(",", ":")).iterencode(data):
+                file.write(piece.replace("<", "\\u003c"))
+            file.write(f"</script>\n<script>{script}</script>\n")
+        file.write("</body>\n</html>\n")
 
 
 def encoded(content: bytes) -> str:

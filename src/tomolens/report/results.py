@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tomolens.io.tables import write_csv
 from tomolens.report.blocks import Block, Figure, Table
-from tomolens.report.page import REPORT_FILE, page, sections
+from tomolens.report.page import REPORT_FILE, sections, write_page
 from tomolens.report.tables import as_json, latex, markdown_section, plain
 
 
@@ -20,4 +20,4 @@ def write_results(folder: Path, title: str, blocks: Sequence[Block]) -> None:
             write_csv(folder / f"{block.name}.csv", block.columns, rows)
             for suffix, render in (("json", as_json), ("md", markdown_section), ("tex", latex)):
                 (folder / f"{block.name}.{suffix}").write_text(render(block) + "\n", encoding="utf-8")
-    (folder / REPORT_FILE).write_text(page(title, sections(blocks)), encoding="utf-8")
+    write_page(folder / REPORT_FILE, title, sections(blocks))
