@@ -1,0 +1,1 @@
+"""Trained models as files: the card, the runtime, and the registry of methods."""

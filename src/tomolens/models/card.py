@@ -3,20 +3,17 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from tomolens.core.errors import TomolensError
+from tomolens.core.settings import Settings, problems
 
 CARD_FILE = "card.json"
 NETWORK_FILE = "model.onnx"
 FORMAT_VERSION = 1
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Preprocessing(_Record):
+class Preprocessing(Settings):
     """How a slice is fed to the network, which maps HU to HU and holds its own normalisation.
 
     Attributes:
@@ -31,14 +28,14 @@ class Preprocessing(_Record):
     scale: int = 1
 
 
-class ScanRange(_Record):
+class ScanRange(Settings):
     """The scans that a model is meant for, as (least, most). Others get a note, not a refusal."""
 
     pixel_mm: tuple[float, float]
     thickness_mm: tuple[float, float]
 
 
-class Score(_Record):
+class Score(Settings):
     """One measured figure. `method` gives its data, count and window."""
 
     name: str
@@ -47,8 +44,11 @@ class Score(_Record):
     method: str
 
 
-class Card(_Record):
-    """Stored as `card.json`, beside `model.onnx`. Patients appear as folder codes or hashes only."""
+class Card(Settings):
+    """Stored as `card.json`, beside `model.onnx`. Patients appear as codes or hashes only.
+
+    `training_keys` are hashes by which a training patient is recognised in other data.
+    """
 
     format_version: int = FORMAT_VERSION
     name: str
@@ -59,6 +59,7 @@ class Card(_Record):
     meant_for: ScanRange
     training_patients: list[str]
     validation_patients: list[str]
+    training_keys: list[str] = []
     training: str
     recipe: dict[str, Any]
     scores: list[Score]
@@ -84,10 +85,3 @@ class Card(_Record):
 
 class _Versioned(BaseModel):
     format_version: int
-
-
-def problems(error: ValidationError) -> str:
-    """Pydantic's complaints on one line, each after the dotted key that it concerns."""
-    return "; ".join(
-        f"{'.'.join(map(str, item['loc']))}: {item['msg']}".removeprefix(": ") for item in error.errors()
-    )

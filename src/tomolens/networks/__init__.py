@@ -1,0 +1,1 @@
+"""PyTorch networks, one method a file."""

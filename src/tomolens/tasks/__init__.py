@@ -1,0 +1,1 @@
+"""What users ask for: one function a task, from a scan to a result."""

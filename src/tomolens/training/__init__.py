@@ -1,0 +1,1 @@
+"""The one trainer, its recipes and losses, and export to ONNX. Needs the `train` extra."""

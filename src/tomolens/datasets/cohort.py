@@ -1,0 +1,124 @@
+"""The scans under `--data`, opened, paired and grouped by patient."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.scan import Scan
+from tomolens.core.units import require_hu
+from tomolens.datasets.layout import Entry, find_entries
+from tomolens.datasets.pairs import align, require_same_anatomy
+from tomolens.datasets.patients import patient_code, public_code, short_hash
+from tomolens.io.reading import open_all, patient_key
+
+Data = str | Path | Sequence[str | Path]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Series:
+    """A scan, or a low-dose scan and its aligned full-dose partner.
+
+    Attributes:
+        patient: A code that is safe to show.
+        name: The code, numbered if the patient has several series.
+        split: As the data states it, or None.
+        keys: Hashes by which the same patient is recognised under another name.
+        fingerprint: Changes when the data does.
+    """
+
+    patient: str
+    name: str
+    split: str | None
+    low: Scan | None
+    full: Scan | None
+    keys: frozenset[str]
+    fingerprint: str
+
+    @property
+    def best(self) -> Scan:
+        """The full-dose scan if there is one."""
+        scan = self.full or self.low
+        assert scan is not None
+        return scan
+
+
+@dataclass(frozen=True)
+class Case:
+    """What a method is given, and what it should return."""
+
+    patient: str
+    name: str
+    input: Scan
+    reference: Scan
+
+
+def data_paths(data: Data) -> list[Path]:
+    return [Path(data)] if isinstance(data, str | Path) else [Path(path) for path in data]
+
+
+def open_cohort(data: Data) -> list[Series]:
+    """Every series under one or more folders or CSV files. Only headers and a few slices are read."""
+    cohort = [series for path in data_paths(data) for entry in find_entries(path) for series in _open(entry)]
+    if not cohort:
+        raise TomolensError("The data holds no CT scan.")
+    return _named(_merged(cohort))
+
+
+def _open(entry: Entry) -> list[Series]:
+    code = patient_code(entry.patient)
+    try:
+        lows, fulls = (open_all(path) if path else [] for path in (entry.low, entry.full))
+        for scan in (*lows, *fulls):
+            require_hu(scan)
+        if not (entry.low and entry.full):
+            return [_series(entry, scan, None) for scan in lows] + [_series(entry, None, s) for s in fulls]
+        if len(lows) != 1 or len(fulls) != 1:
+            raise TomolensError(
+                f"A pair needs one scan on each side, not {len(lows)} and {len(fulls)}. "
+                "Give each series a folder of its own."
+            )
+        full, low = align(fulls[0], lows[0])
+        require_same_anatomy(full, low)
+        return [_series(entry, low, full)]
+    except TomolensError as error:
+        raise TomolensError(f"In {entry.low or entry.full} (patient {code}): {error}") from error
+
+
+def _series(entry: Entry, low: Scan | None, full: Scan | None) -> Series:
+    scans = [scan for scan in (low, full) if scan is not None]
+    middles = [scan.slice(len(scan) // 2) for scan in scans]
+    contents = [short_hash(middle.tobytes()) for middle in middles]
+    keys = {public_code(entry.patient), None if entry.listed else patient_key(scans[-1]), *contents}
+    positions = scans[0].geometry.positions_mm.tobytes()
+    fingerprint = short_hash(f"{contents}{low is None}".encode() + positions)
+    code = patient_code(entry.patient)
+    return Series(code, code, entry.split, low, full, frozenset(filter(None, keys)), fingerprint)
+
+
+def _merged(cohort: list[Series]) -> list[Series]:
+    """Series that share a patient ID or a picture are one patient, whatever their folders are called."""
+    groups: list[tuple[str, set[str]]] = []
+    for series in cohort:
+        known = {series.patient, *series.keys}
+        same = [group for group in groups if group[1] & known]
+        groups = [group for group in groups if not group[1] & known]
+        groups.append((same[0][0] if same else series.patient, known.union(*(keys for _, keys in same))))
+    codes = {key: code for code, keys in groups for key in keys}
+    for name in sorted({series.patient for series in cohort if codes[series.patient] != series.patient}):
+        log.info("Note: %s shares a patient ID or an image with %s: they count as one.", name, codes[name])
+    return [replace(series, patient=codes[series.patient]) for series in cohort]
+
+
+def _named(cohort: list[Series]) -> list[Series]:
+    totals, seen = Counter(series.patient for series in cohort), Counter[str]()
+    named = []
+    for series in cohort:
+        seen[series.patient] += 1
+        suffix = f"/{seen[series.patient]}" if totals[series.patient] > 1 else ""
+        named.append(replace(series, name=series.patient + suffix))
+    return named

@@ -1,0 +1,105 @@
+"""Running a model with ONNX Runtime."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from tomolens.core.arrays import Hu
+from tomolens.core.errors import TomolensError
+from tomolens.core.geometry import Geometry
+from tomolens.core.parallel import in_worker, thread_count
+from tomolens.core.tiling import run_tiled
+from tomolens.models.card import NETWORK_FILE, Card, Preprocessing
+
+# Core ML is left out: it computes in half precision, which cannot hold HU.
+_GPU_PROVIDERS = {
+    "CUDAExecutionProvider": {"use_tf32": "0"},
+    "ROCMExecutionProvider": {},
+    "DmlExecutionProvider": {},
+}
+
+
+@dataclass(frozen=True)
+class Model:
+    """Anything that maps (channel, row, column) HU to HU: an ONNX file, a filter, a network in training."""
+
+    name: str
+    task: str
+    function: Callable[[Hu], Hu] = field(repr=False)
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    card: Card | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> "Model":
+        card = Card.read(folder)
+        path = folder / NETWORK_FILE
+        graph = path.read_bytes() if path.is_file() else b""
+        if hashlib.sha256(graph).hexdigest() != card.sha256:
+            raise TomolensError(f"{path} is missing or damaged: it does not match the checksum in its card.")
+        return cls(card.name, card.task, OnnxFunction(graph), card.preprocessing, card)
+
+    @property
+    def identity(self) -> str:
+        """The name, with enough of the checksum to tell two trainings apart."""
+        return f"{self.name} {self.card.sha256[:8]}" if self.card else self.name
+
+    def run(self, planes: Hu) -> Hu:
+        """(channel, row, column) HU of any size to the same, enlarged by the model's scale."""
+        steps = self.preprocessing
+        result = run_tiled(self.function, planes, steps.multiple, steps.halo, steps.scale)
+        if not np.isfinite(result).all():
+            raise TomolensError(f"The model {self.name} gave values that are not numbers.")
+        return result
+
+    def range_notes(self, geometry: Geometry) -> tuple[str, ...]:
+        """A note for each way in which a scan lies well outside what the model was trained on."""
+        if self.card is None:
+            return ()
+        checks = (
+            ("pixels", max(geometry.pixel_mm), self.card.meant_for.pixel_mm),
+            ("slices", geometry.thickness_mm, self.card.meant_for.thickness_mm),
+        )
+        return tuple(
+            f"The {what} measure {mm:.3g} mm; {self.name} was trained on {least:.3g} to {most:.3g} mm."
+            for what, mm, (least, most) in checks
+            if mm and not least / 1.5 <= mm <= most * 1.5
+        )
+
+
+class OnnxFunction:
+    """An ONNX graph with one input, as a thread-safe function on one unbatched array."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._graph = graph
+        self._sessions: dict[int, Any] = {}
+        self._lock = Lock()
+
+    def __call__(self, planes: Hu) -> Hu:
+        # A slice a core is faster than all cores on a slice, and lets files be read and written meanwhile.
+        threads = 1 if in_worker() else thread_count()
+        with self._lock:
+            if threads not in self._sessions:
+                self._sessions[threads] = _open_session(self._graph, threads)
+        batch = np.ascontiguousarray(planes[None], dtype=np.float32)
+        return self._sessions[threads].run(None, {"hu": batch})[0][0]
+
+
+def _open_session(graph: bytes, threads: int) -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    available = onnxruntime.get_available_providers()
+    gpus = [(name, settings) for name, settings in _GPU_PROVIDERS.items() if name in available]
+    return onnxruntime.InferenceSession(graph, options, providers=[*gpus[:1], "CPUExecutionProvider"])

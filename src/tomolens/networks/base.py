@@ -1,0 +1,40 @@
+"""What the trainer and the exporter expect of a network."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """Maps (batch, channel, row, column) HU to HU, so its normalisation is exported with it.
+
+    Attributes:
+        multiple, halo, scale: As in `models.card.Preprocessing`.
+        channels: Input channels.
+    """
+
+    multiple: int = 1
+    halo: int | None = None
+    scale: int = 1
+    channels: int = 1
+
+    def stages(self, hu: Tensor) -> list[Tensor]:
+        """Every output that a loss may supervise, the final one last."""
+        return [self(hu)]
+
+
+def gaussian(sigma: float, radius: int) -> Tensor:
+    """A square 2D kernel that sums to one."""
+    line = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2)
+    return torch.outer(line, line) / line.sum() ** 2
+
+
+def conv(inputs: int, outputs: int, size: int = 3, bias: bool = True) -> nn.Conv2d:
+    """A convolution that keeps the image's size."""
+    return nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=bias)
+
+
+def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
+    """A layer that starts silent, so that a residual network starts as the identity."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer

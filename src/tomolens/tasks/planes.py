@@ -1,0 +1,32 @@
+"""Finding the plane in which a scan was reconstructed, whatever order its file stores the axes in."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tomolens.core.geometry import Geometry
+from tomolens.core.scan import Scan
+
+
+def in_acquired_plane(scan: Scan, process: Callable[[Scan], Scan]) -> Scan:
+    """Run `process` on the scan's reconstructed slices, and return the result in the scan's axis order."""
+    axis = slice_axis(scan.geometry)
+    if axis == 0:
+        return process(scan)
+    from tomolens.core.resample import transposed
+
+    swap = (1, 0, 2) if axis == 1 else (2, 1, 0)
+    return transposed(process(transposed(scan, swap)), swap)
+
+
+def slice_axis(geometry: Geometry) -> int:
+    """The array axis along which the scanner stacked its slices."""
+    shape, spacing = np.array(geometry.shape), np.array(geometry.spacing_mm)
+    if shape.min() == 1:
+        return int(shape.argmin())
+    if not geometry.is_regular or geometry.tilt_deg > 0.1:
+        return 0
+    # CT pixels are square, so the slice axis is one whose two companions have equal spacing.
+    candidates = [axis for axis in range(3) if np.isclose(*np.delete(spacing, axis), rtol=1e-3)]
+    along_patient = np.abs(geometry.affine[2, :3]) / spacing
+    return max(candidates, key=lambda axis: along_patient[axis], default=0)

@@ -1,0 +1,47 @@
+"""A scan as it would look at a lower dose."""
+
+import numpy as np
+
+from tomolens.core.arrays import Hu
+from tomolens.core.errors import TomolensError
+from tomolens.core.padding import without_padding
+from tomolens.core.scan import Derivation, Scan
+from tomolens.core.units import require_hu
+from tomolens.simulate.dose import matched_noise
+from tomolens.simulate.estimate import TYPICAL_NOISE, estimate_noise
+from tomolens.simulate.noise import added_variance
+from tomolens.tasks.planes import in_acquired_plane
+
+LOWEST_DOSE = 0.01
+# Scanners store nothing below this. Noise that did would be taken for padding.
+FLOOR_HU = -1024.0
+
+
+def simulate(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
+    """The scan at `dose` times its own, computed as its slices are asked for."""
+    if not LOWEST_DOSE <= dose <= 1:
+        raise TomolensError(f"The dose is a fraction of the scan's own, {LOWEST_DOSE} to 1, not {dose}.")
+    if seed < 0:
+        raise TomolensError(f"The seed must be 0 or more, not {seed}.")
+    require_hu(scan)
+    gain = np.float32(np.sqrt(max(added_variance(dose), 0)))
+
+    def process(slices: Scan) -> Scan:
+        own_noise, pixel_mm = estimate_noise(slices), float(np.mean(slices.geometry.pixel_mm))
+
+        def compute(index: int) -> Hu:
+            hu = slices.slice(index)
+            filled, padding = without_padding(hu)
+            noise = matched_noise(filled, pixel_mm, own_noise, np.random.default_rng([seed, index]))
+            return np.where(padding, hu, np.maximum(hu + gain * noise, np.minimum(hu, FLOOR_HU)))
+
+        notes: tuple[str, ...] = ()
+        if own_noise is TYPICAL_NOISE:
+            notes = (
+                "The scan's own noise could not be measured, so its full dose is taken to give "
+                f"{own_noise.level_hu:g} HU with a soft kernel.",
+            )
+        step = Derivation("simulated dose", f"Simulated {dose:g} of the dose, with seed {seed}.")
+        return slices.derived(compute, step, notes=notes)
+
+    return in_acquired_plane(scan, process)

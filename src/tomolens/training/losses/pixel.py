@@ -1,0 +1,60 @@
+"""Losses that compare pixels. Errors are divided by `unit_hu`, the HU that a paper's 0..1 range spans."""
+
+import torch
+from torch import Tensor, nn
+
+from tomolens.training.losses import Pass
+
+
+class _PixelLoss(nn.Module):
+    """The mean of `cost` over the pixels that count, summed over the network's stages."""
+
+    def __init__(self, unit_hu: float = 4096.0) -> None:
+        super().__init__()
+        self.unit_hu = unit_hu
+
+    def cost(self, error: Tensor, step: Pass) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, step: Pass) -> Tensor:
+        target, weight = step.batch["target"], step.batch.get("weight", 1.0)
+        costs = [(self.cost((stage - target) / self.unit_hu, step) * weight).mean() for stage in step.stages]
+        return torch.stack(costs).sum()
+
+
+class Mse(_PixelLoss):
+    def cost(self, error: Tensor, step: Pass) -> Tensor:
+        return error.square()
+
+
+class Charbonnier(_PixelLoss):
+    def __init__(self, unit_hu: float = 4096.0, epsilon: float = 1e-3) -> None:
+        super().__init__(unit_hu)
+        self.epsilon = epsilon
+
+    def cost(self, error: Tensor, step: Pass) -> Tensor:
+        return torch.sqrt(error.square() + self.epsilon**2)
+
+
+class Levelled(_PixelLoss):
+    """Squared error relative to each patch's `error_hu`, so that the noisiest patches do not rule."""
+
+    def __init__(self, floor_hu: float = 8.0) -> None:
+        super().__init__(unit_hu=1.0)
+        self.floor_hu = floor_hu
+
+    def cost(self, error: Tensor, step: Pass) -> Tensor:
+        return error.square() / (step.batch["error_hu"].square() + self.floor_hu**2)
+
+
+class LostContrast(nn.Module):
+    """The share of a faint lesion's contrast that is lost: its twin's output less the original's.
+
+    Squared error alone gladly trades a faint lesion for a smoother background.
+    """
+
+    def forward(self, step: Pass) -> Tensor:
+        lesion = step.batch["lesion"][1:]
+        kept = ((step.output[1:] - step.output[:-1]) * lesion).sum((1, 2, 3))
+        whole = lesion.square().sum((1, 2, 3))
+        return ((whole - kept) / (whole + 1e-6)).square().sum() / (whole > 0).sum().clamp(min=1)

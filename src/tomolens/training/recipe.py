@@ -1,0 +1,141 @@
+"""A recipe: typed settings, the modules to build, and the updates that one training step makes."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, ValidationError, model_validator
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.settings import Settings, problems
+from tomolens.datasets.splits import SplitSettings
+from tomolens.models.registry import METHODS
+
+RECIPES = Path(__file__).parent / "recipes"
+_LENGTHS = ("steps", "epochs", "minutes")
+
+
+class Part(Settings):
+    """A class to build. Its other keys are the constructor's arguments, checked against its annotations."""
+
+    model_config = ConfigDict(extra="allow")
+    kind: str
+
+
+class Term(Part):
+    """One loss. A weight of 0 leaves it out."""
+
+    weight: float = Field(1.0, ge=0)
+
+
+class Update(Settings):
+    """Attributes:
+    modules: What the optimiser changes; by default the module with the update's own name.
+    rate_scale: This update's learning rate over the recipe's.
+    repeat: How many times it runs in a step, each on a fresh batch.
+    clip: The largest gradient norm.
+    """
+
+    modules: list[str] = Field(default_factory=list)
+    optimiser: Literal["adam", "sgd", "muon"] = "adam"
+    betas: tuple[float, float] = (0.9, 0.999)
+    weight_decay: float = Field(0.0, ge=0)
+    rate_scale: float = Field(1.0, gt=0)
+    repeat: int = Field(1, ge=1)
+    clip: float | None = Field(None, gt=0)
+    losses: dict[str, Term]
+
+
+class Recipe(Settings):
+    """Every key is described in docs/training.md."""
+
+    method: str
+    task: str
+    preset: str | None = None
+    start_from: str | None = None
+    steps: int | None = Field(None, ge=1)
+    epochs: float | None = Field(None, gt=0)
+    minutes: float | None = Field(None, gt=0)
+    clock: Literal["wall", "cpu"] = "wall"
+    batch: int = Field(ge=1)
+    rate: float = Field(gt=0)
+    schedule: list[tuple[float, float]] = Field([(0.0, 1.0)], min_length=1)
+    fine_tune_rate: float = Field(0.2, gt=0)
+    seed: int = Field(0, ge=0)
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    precision: Literal["32", "bf16", "bf16-on-cuda"] = "32"
+    checkpoint_seconds: float = Field(30.0, ge=0)
+    validations: int = Field(10, ge=1)
+    cache: Path | None = None
+    split: SplitSettings = SplitSettings()
+    data: dict[str, Any] = Field(default_factory=dict)
+    modules: dict[str, Part]
+    updates: dict[str, Update]
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if sum(getattr(self, length) is not None for length in _LENGTHS) != 1:
+            raise ValueError("give exactly one of steps, epochs and minutes")
+        wanted = {"network", *(module for name, u in self.updates.items() for module in u.modules or [name])}
+        if missing := wanted - self.modules.keys():
+            raise ValueError(f"there is no table [modules.{min(missing)}]")
+        return self
+
+
+def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> Recipe:
+    """A method's recipe or a TOML file, with its `preset` and then the dotted keys of `settings` applied."""
+    settings = dict(settings or {})
+    table = _read(name)
+    presets = table.pop("presets", {})
+    if preset := settings.get("preset", table.get("preset")):
+        if preset not in presets:
+            raise TomolensError(f"The recipe has no preset '{preset}'. It has: {', '.join(presets) or 'none'}.")
+        _merge(table, presets[preset])
+    for key, value in settings.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        _merge(table, value)
+    try:
+        return Recipe.model_validate(table)
+    except ValidationError as error:
+        raise TomolensError(f"The recipe is not valid: {problems(error)}. See docs/training.md.") from error
+
+
+def parse_value(text: str) -> Any:
+    """A value as typed after `key=`: TOML if it reads as such, and otherwise plain text."""
+    try:
+        return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _read(name: str | Path) -> dict[str, Any]:
+    method = METHODS.get(str(name))
+    if method and method.function:
+        raise TomolensError(f"{name} needs no training: use it directly with --model {name}.")
+    path = RECIPES / f"{name}.toml" if method else Path(name)
+    if not path.is_file():
+        trainable = ", ".join(key for key, method in METHODS.items() if not method.function)
+        raise TomolensError(f"The recipe '{name}' is neither a TOML file nor one of: {trainable}.")
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise TomolensError(f"{path} is not TOML in UTF-8: {error}") from error
+    if method:
+        return {"method": method.name, "task": method.task, **table}
+    if "method" not in table or str(table["method"]) not in METHODS:
+        raise TomolensError(f'{path} must name the recipe that it changes, such as method = "denoise".')
+    base = _read(table["method"])
+    _merge(base, table)
+    return base
+
+
+def _merge(table: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    if "rate" in table and any(length in changes for length in _LENGTHS):
+        table.update(dict.fromkeys(_LENGTHS))
+    for key, value in changes.items():
+        if isinstance(value, Mapping) and isinstance(table.get(key), dict):
+            _merge(table[key], value)
+        else:
+            table[key] = value
