@@ -80,14 +80,14 @@ def score(
 
 
 def _named(arguments: list[str]) -> dict[str, Path]:
-    """Each scan by its given name or, without one, by its path."""
+    """Each scan by its given name or, without one, by the last part of its path."""
     paths: dict[str, Path] = {}
     for argument in arguments:
         name, _, path = argument.partition("=")
         if not (name.strip() and path) or Path(argument).exists():
-            name, path = str(Path(argument)), argument
+            name, path = Path(argument).name or argument, argument
         if (name := name.strip()) in paths:
-            raise typer.BadParameter(f"Two methods are named {name}.")
+            raise typer.BadParameter(f"Two methods are named {name}. Name each one, as in NAME=SCAN.")
         paths[name] = Path(path).expanduser()
     return paths
 

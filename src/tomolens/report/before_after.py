@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Frame = dict[str, Any]
 
+# Short of 15 MB by far more than the page's script, style and labels take.
 _PAGE_BYTES = 14_800_000
 # 24 pairs of 512 x 512 slices, which fill most of the page if they are noisy.
 _SHOWN_PIXELS = 48 * 512 * 512
@@ -46,8 +47,8 @@ class BeforeAfter:
     def watch_input(self, scan: Scan) -> Scan:
         """The same scan, to be processed in its place."""
         grid = scan.geometry
-        # Packing a pair takes about a sixth of the time of denoising it.
-        count = min(4 + len(scan) // 6, _affordable(grid, grid))
+        # The number of pictures follows the length of the run, to keep the report within a tenth of it.
+        count = min(5 + len(scan) // 6, _affordable(grid, grid))
         shown = spread(range(len(scan)), count)
         cuts = [Cut(grid, axis, int(grid.size[axis] * part)) for axis in (0, 1) for part in _CUT_FRACTIONS]
         hanging = Hanging.of(grid.row_step_mm, grid.column_step_mm)
@@ -78,9 +79,11 @@ class BeforeAfter:
         views = [self._slices(), *(self._reformats(axis) for axis in (0, 1) if after.cuts)]
         style = asset("viewer.css") + asset("before_after.css")
         script = asset("viewer.js") + asset("before_after.js")
-        # The rest of the page's text, and each frame's label and box, take far less than the margin.
-        _fit(views, _PAGE_BYTES - len(details.encode()))
+        _fit(views, _PAGE_BYTES - len(details.encode(errors="replace")))
         body = asset("before_after.html").format(
+            # Thinner slices show their gain across the stack, and a finer grid changes edges by far more HU.
+            view=int(len(after.scan) != len(before.scan) and len(views) > 1),
+            range_hu=50 if after.scan.geometry.shape == before.scan.geometry.shape else 250,
             figures=figures,
             after=after.scan.history[-1].label if after.scan.history else "unchanged",
             sampling=self._sampling(len(views[0]["frames"])),

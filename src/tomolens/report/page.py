@@ -62,11 +62,11 @@ def sections(blocks: Iterable[Block]) -> Markup:
             content = _each("<p>{}</p>", block.paragraphs)
         else:
             content = _table(block) if isinstance(block, Table) else _figure(block)
-            if len(content.encode()) > room:
+            if len(content.encode(errors="replace")) > room:
                 content = _see_file("Too large for this page.", block)
             if block.caption:
                 content += Markup('<p class="caption">{}</p>').format(block.caption)
-        room -= len(content.encode())
+        room -= len(content.encode(errors="replace"))
         parts.append(Markup("<section><h2>{}</h2>\n{}</section>").format(block.title, content))
     return Markup("\n").join(parts)
 

@@ -19,5 +19,7 @@ def write_results(folder: Path, title: str, blocks: Sequence[Block]) -> None:
             rows = [[plain(cell) for cell in row] for row in block.rows]
             write_csv(folder / f"{block.name}.csv", block.columns, rows)
             for suffix, render in (("json", as_json), ("md", markdown_section), ("tex", latex)):
-                (folder / f"{block.name}.{suffix}").write_text(render(block) + "\n", encoding="utf-8")
+                (folder / f"{block.name}.{suffix}").write_text(
+                    render(block) + "\n", encoding="utf-8", errors="replace"
+                )
     write_page(folder / REPORT_FILE, title, sections(blocks))

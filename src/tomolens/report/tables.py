@@ -44,7 +44,7 @@ def shown(cell: Cell) -> str:
 
 def address(link: Link) -> str:
     """The link as a URL that can only be relative, whatever characters the file's name holds."""
-    return quote(link.href.lstrip("/"))
+    return quote(link.href.lstrip("/"), errors="surrogateescape")
 
 
 def numeric_columns(table: Table) -> list[bool]:

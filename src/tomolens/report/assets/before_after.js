@@ -3,9 +3,10 @@
 
 const RANGES_HU = [10, 50, 250];
 const slider = $("#slider"), divider = $("#divider"), comparison = $("#comparison");
+const start = $("#viewer").dataset;
 const viewer = new Viewer(repaint);
-const ranges = new Choice($("#ranges"), RANGES_HU.map((hu) => `±${hu}`), 1, repaint);
-const views = new Choice($("#views"), DATA.map((view) => view.name), 0, () => go(places[views.index]));
+const ranges = new Choice($("#ranges"), RANGES_HU.map((hu) => `±${hu}`), RANGES_HU.indexOf(Number(start.range)), repaint);
+const views = new Choice($("#views"), DATA.map((view) => view.name), Number(start.view), () => go(places[views.index]));
 const places = DATA.map((view) => view.frames.length >> 1);
 let shown, loading = false, split = 50;
 
@@ -112,4 +113,4 @@ onKey((event) => {
   return true;
 });
 $("#views").hidden = DATA.length < 2;
-go(places[0]);
+go(places[views.index]);

@@ -59,7 +59,7 @@ def create_study(
     order = random.Random(seed).sample(list(pictures), len(pictures))
     shown = [{"picture": pictures[item], "reference": chosen.index(item[1])} for item in order]
     # It starts with a letter, since spreadsheets would read some hexadecimal codes as numbers.
-    study = "s" + hashlib.sha256(json.dumps(shown).encode()).hexdigest()[:10]
+    study = "s" + hashlib.sha256(json.dumps([seed, order, shown]).encode()).hexdigest()[:10]
     images_by_number = {at: Image(method=name, slice=index + 1) for at, (name, index) in enumerate(order, 1)}
     key = Key(study=study, seed=seed, methods=list(methods), images=images_by_number)
     data = {"study": study, "letters": hanging.letters, "references": [*references.values()], "images": shown}
