@@ -34,8 +34,8 @@ def test_a_blank_or_an_edge_has_no_width(hu):
 
 def test_the_automatic_line_crosses_a_vessel_and_not_an_edge():
     hu = 200 * spot(1.5, (1, 1)) + 900 * (COLUMNS < 20) + np.random.default_rng(0).normal(0, 3, ROWS.shape)
-    assert np.reshape(line_across_peak(hu, (-160, 240)), (2, 2)).mean(axis=0).tolist() == [30, 60]
-    assert line_across_peak(np.zeros((40, 40)), (-160, 240)) is None
+    assert np.reshape(line_across_peak(hu), (2, 2)).mean(axis=0).tolist() == [30, 60]
+    assert line_across_peak(np.zeros((40, 40))) is None
 
 
 def test_roi_statistics_of_a_ramp():

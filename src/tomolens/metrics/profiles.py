@@ -1,6 +1,7 @@
 """Values along a line, and the width of the peak that it crosses."""
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from tomolens.core.errors import TomolensError
 
 _SAMPLES_A_PIXEL = 4
 _AUTOMATIC_HALF_LENGTH = 8
+_FAT_ABOVE_HU = -200.0
+# Past this, more contrast earns nothing, or bone and metal would always win.
+_AMPLE_CONTRAST_HU = 200.0
 
 
 class Line(NamedTuple):
@@ -64,33 +68,30 @@ def half_crossing(x: Array, y: Array) -> float:
     return float(np.interp(0.5, y[pair], x[pair]))
 
 
-def line_across_peak(hu: Hu, window_hu: tuple[float, float]) -> Line | None:
+def line_across_peak(hu: Hu) -> Line | None:
     """A line across the clearest thin bright structure, such as a vessel, on a level background.
 
-    Structures that show within the window are preferred. None if the slice has no such structure.
+    One that lies in fat or soft tissue is preferred. None if the slice has no such structure at all.
     """
     half = _AUTOMATIC_HALF_LENGTH
     if min(hu.shape) <= 2 * half:
         return None
     smooth = ndimage.gaussian_filter(hu, 0.7)
-    for image in (np.clip(smooth, window_hu[0], None), smooth):
-        best_score, best = 0.0, None
-        for turned in (False, True):
-            score = _peak_clarity(image.T if turned else image, half, window_hu[1])
-            along, start = map(int, np.unravel_index(score.argmax(), score.shape))
-            if score[along, start] > best_score:
-                best_score, end = score[along, start], start + 2 * half
-                best = Line(start, along, end, along) if turned else Line(along, start, along, end)
-        if best:
-            return best
+    for background_above_hu in (_FAT_ABOVE_HU, -math.inf):
+        across, down = (_peak_clarity(image, half, background_above_hu) for image in (smooth, smooth.T))
+        clarity = across if across.max() >= down.max() else down
+        along, start = divmod(int(clarity.argmax()), clarity.shape[1])
+        if clarity[along, start] > 0:
+            end = start + 2 * half
+            return Line(along, start, along, end) if clarity is across else Line(start, along, end, along)
     return None
 
 
-def _peak_clarity(image: Array, half: int, ceiling_hu: float) -> Array:
+def _peak_clarity(image: Array, half: int, background_above_hu: float) -> Array:
     """For each run of 2 half + 1 columns: how far its middle rises above its ends, less their spread."""
     width = image.shape[1] - 2 * half
     runs = [image[:, start : start + width] for start in range(2 * half + 1)]
     ends = runs[: half // 2] + runs[-(half // 2) :]
-    highest, lowest = np.maximum.reduce(ends), np.minimum.reduce(ends)
-    clarity = np.minimum(runs[half], ceiling_hu) - highest - 2 * (highest - lowest)
-    return np.where(runs[half] >= np.maximum.reduce(runs), clarity, 0)
+    highest, lowest = reduce(np.maximum, ends), reduce(np.minimum, ends)
+    clarity = np.minimum(runs[half] - highest, _AMPLE_CONTRAST_HU) - 2 * (highest - lowest)
+    return np.where((runs[half] >= reduce(np.maximum, runs)) & (lowest > background_above_hu), clarity, 0)

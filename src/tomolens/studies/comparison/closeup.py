@@ -1,0 +1,98 @@
+"""The one slice of each case that is looked at closely: its ROI, its profile and its pictures."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tomolens.core.arrays import Hu
+from tomolens.core.errors import TomolensError
+from tomolens.core.geometry import Geometry
+from tomolens.core.padding import without_padding
+from tomolens.core.scan import Scan
+from tomolens.metrics.conventions import clipped_pair
+from tomolens.metrics.profiles import Line, Profile, fwhm_mm, line_across_peak, line_profile
+from tomolens.metrics.regions import Roi, roi_statistics, uniform_roi
+from tomolens.report.blocks import Figure
+
+REFERENCE = "Reference"
+_ZOOM_MM = 70.0
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where to look, with slices counted from 1. What is left out is chosen from the reference alone."""
+
+    slice: int | None = None
+    roi: Roi | None = None
+    profile: Line | None = None
+
+
+@dataclass(frozen=True)
+class Closeup:
+    """A placement settled for one case. `line` is None where the slice has no peak to measure."""
+
+    geometry: Geometry
+    index: int
+    roi: Roi
+    zoom: Roi
+    line: Line | None
+
+    @classmethod
+    def choose(cls, reference: Scan, placement: Placement) -> Self:
+        index = len(reference) // 2 if placement.slice is None else placement.slice - 1
+        if not 0 <= index < len(reference):
+            raise TomolensError(f"There is no slice {index + 1}: the reference has 1..{len(reference)}.")
+        hu, pixel_mm = without_padding(reference.slice(index))[0], reference.geometry.pixel_mm
+        roi = placement.roi or uniform_roi(hu, pixel_mm)
+        line = placement.profile or line_across_peak(hu)
+        # Refuses a user's bad places before any arithmetic on them, and before any method has run.
+        cls(reference.geometry, index, roi, roi, line).measure(hu)
+        centre, size = (roi.row + roi.size / 2, roi.column + roi.size / 2), roi.size
+        if line and not placement.roi:
+            ends = np.reshape(line, (2, 2))
+            centre, size = tuple(ends.mean(axis=0)), math.ceil(math.dist(*ends))
+        zoom = Roi.around(centre, max(size, round(_ZOOM_MM / max(pixel_mm))), hu.shape)
+        return cls(reference.geometry, index, roi, zoom, line)
+
+    def measure(self, hu: Hu) -> dict[str, float]:
+        hu = without_padding(hu)[0]
+        mean_hu, sd_hu = roi_statistics(hu, self.roi)
+        width_mm = fwhm_mm(self._profile(hu, self.line)) if self.line else math.nan
+        return {"roi_mean_hu": mean_hu, "roi_sd_hu": sd_hu, "fwhm_mm": width_mm}
+
+    def figures(self, slices: dict[str, Hu], window_hu: tuple[float, float], where: str) -> list[Figure]:
+        """`slices` holds each method's slice and `REFERENCE`'s; `where` names the slice in the captions."""
+        from tomolens.report.figures import Curve, Plot, line_plot, slice_panels
+
+        pairs = {name: clipped_pair(slices[REFERENCE], hu, window_hu) for name, hu in slices.items()}
+        errors = {name: other - reference for name, (reference, other) in pairs.items() if name != REFERENCE}
+        limit_hu = max(1, *(math.ceil(4 * np.sqrt(np.mean(error**2))) for error in errors.values()))
+        filled = {name: without_padding(hu)[0] for name, hu in slices.items()}
+        marks = f"{where}. Yellow: the ROI." + (" Blue: the profile's line." if self.line else "")
+        whole, zoomed = (
+            slice_panels(filled, self.geometry, window_hu, zoom, self.roi, self.line)
+            for zoom in (None, self.zoom)
+        )
+        figures = [
+            Figure("side-by-side", "Side by side", whole, marks),
+            Figure("zoom", "Zoomed", zoomed, f"{where}, enlarged without interpolation."),
+            Figure(
+                "difference",
+                "Difference from the reference",
+                slice_panels(errors, self.geometry, (-limit_hu, limit_hu), differences=True),
+                f"{where}, after clipping to the window. Anatomy that shows here has been changed.",
+            ),
+        ]
+        if self.line:
+            curves = [
+                Curve(name, *self._profile(hu, self.line), baseline=name == REFERENCE)
+                for name, hu in filled.items()
+            ]
+            png = line_plot(Plot(curves, "Distance along the line (mm)", "HU"))
+            figures.append(Figure("profile", "Profile", png, f"{where}, without clipping."))
+        return figures
+
+    def _profile(self, hu: Hu, line: Line) -> Profile:
+        return line_profile(hu, line, self.geometry.pixel_mm)

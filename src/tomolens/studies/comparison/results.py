@@ -1,0 +1,171 @@
+"""A finished comparison, as numbers, tables and figures."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from tomolens.core.arrays import Array, Hu
+from tomolens.metrics import intervals
+from tomolens.metrics.conventions import Convention
+from tomolens.metrics.intervals import Interval, finite_mean
+from tomolens.report.blocks import Block, Cell, Figure, Table
+from tomolens.studies.comparison.closeup import REFERENCE, Closeup
+
+_BY_SLICE = {"psnr": "PSNR (dB)", "ssim": "SSIM", "fsim": "FSIM", "rmse_hu": "RMSE (HU)"}
+_BY_CASE = {"roi_mean_hu": "ROI mean (HU)", "roi_sd_hu": "ROI SD (HU)", "fwhm_mm": "FWHM (mm)"}
+# Each measure's key, and its heading.
+MEASURES = {**_BY_SLICE, **_BY_CASE, "seconds": "Time (s/slice)"}
+_LIMITS = ("95% low", "95% high")
+
+
+class SliceId(NamedTuple):
+    """`slice` counts from 1."""
+
+    patient: str
+    case: str
+    slice: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare_methods` measured.
+
+    Attributes:
+        values: By method, then by key of `MEASURES`. The four scores have a value for each of `slices`,
+            the rest one for each case. `REFERENCE` is there too, with its ROI statistics and FWHM.
+        closeups: Where each case was looked at.
+        pictures: Every method's slice at `closeups[pictured]`.
+    """
+
+    convention: Convention
+    repeats: int
+    slices: list[SliceId]
+    values: dict[str, dict[str, Array]]
+    closeups: list[tuple[SliceId, Closeup]]
+    pictured: int
+    pictures: dict[str, Hu]
+
+    @property
+    def methods(self) -> list[str]:
+        return [name for name in self.values if name != REFERENCE]
+
+    @property
+    def caption(self) -> str:
+        """How the scores were measured, for any table made from them."""
+        counts = f"{_some(len(self.slices), 'slice')} of {_some(len(set(self._patients)), 'patient')}"
+        text = f"{self.convention.description} Means over {counts}."
+        for name in self.methods:
+            equal = int(np.isinf(self.values[name]["psnr"]).sum())
+            if 0 < equal < len(self.slices):
+                text += f" The PSNR of {name} leaves out {_some(equal, 'slice')} on which it is infinite."
+        return text
+
+    def mean(self, method: str, measure: str) -> float:
+        """The mean of one of `MEASURES`. `seconds` is per slice, and NaN if nothing was timed."""
+        if measure == "seconds":
+            return float(self.values[method][measure].sum()) / len(self.slices) if self.repeats else math.nan
+        return finite_mean(self.values[method][measure])
+
+    def interval(self, method: str, measure: str) -> Interval:
+        """The mean of `psnr`, `ssim`, `fsim` or `rmse_hu`, with its 95% limits."""
+        return intervals.mean_interval(self.values[method][measure], self._patients)
+
+    def difference(self, method: str, baseline: str, measure: str) -> Interval:
+        """Likewise for `method` minus `baseline`, slice by slice."""
+        values, others = self.values[method][measure], self.values[baseline][measure]
+        return intervals.paired_difference(values, others, self._patients)
+
+    def blocks(self) -> list[Block]:
+        """Everything, in the order for a page."""
+        return [*self.overview(), *self.figures(), *self.details()]
+
+    def overview(self) -> list[Table]:
+        """The short tables: means, their intervals, and paired differences."""
+        keys = [*_BY_SLICE, "roi_sd_hu", "fwhm_mm", *(["seconds"] if self.repeats else [])]
+        rows: list[list[Cell]] = [[name, *(self.mean(name, key) for key in keys)] for name in self.methods]
+        rows.append([REFERENCE, *(self.mean(REFERENCE, key) if key in _BY_CASE else None for key in keys)])
+        caption = f"{self.caption} The ROI and FWHM are from one slice of each scan, without clipping."
+        if self.repeats:
+            caption += f" Time is by the wall clock, over {_some(self.repeats, 'run')} after a warm-up."
+        tables = [Table("summary", "Summary", ["Method", *_headings(keys)], rows, caption)]
+
+        how = f"{self.caption} One slice gives no interval."
+        if len(self.slices) > 1:
+            unit = intervals.resampling_unit(self._patients)
+            how = f"{self.caption} Bootstrap intervals, by {unit} ({intervals.RESAMPLES} resamples)"
+            how += "." if unit == "patient" else ", which say nothing of other patients."
+            rows = [
+                [name, _BY_SLICE[key], *self.interval(name, key)]
+                for key in _BY_SLICE
+                for name in self.methods
+            ]
+            tables.append(Table("intervals", "Intervals", ["Method", "Measure", "Mean", *_LIMITS], rows, how))
+        if len(self.methods) > 1:
+            rows = [
+                [name, baseline, heading, *self.difference(name, baseline, key)]
+                for key, heading in _BY_SLICE.items()
+                for baseline, name in combinations(self.methods, 2)
+            ]
+            columns = ["Method", "Minus", "Measure", "Difference", *_LIMITS]
+            tables.append(Table("differences", "Paired differences", columns, rows, how))
+        return tables
+
+    def details(self) -> list[Table]:
+        """The long tables: by patient, by scan for the ROI and the profile, and by slice."""
+        patients, scores = np.array(self._patients), _headings(_BY_SLICE)
+        by_patient: list[list[Cell]] = [
+            [patient, name, int(own.sum()), *(finite_mean(self.values[name][key][own]) for key in _BY_SLICE)]
+            for patient in dict.fromkeys(self._patients)
+            for own in [patients == patient]
+            for name in self.methods
+        ]
+        regions: list[list[Cell]] = [
+            [*where, name, *(values[key][at] for key in _BY_CASE), _spaced(up.roi), _spaced(up.line or ())]
+            for at, (where, up) in enumerate(self.closeups)
+            for name, values in self.values.items()
+        ]
+        by_slice: list[list[Cell]] = [
+            [*where, name, *(self.values[name][key][at] for key in _BY_SLICE)]
+            for at, where in enumerate(self.slices)
+            for name in self.methods
+        ]
+        lead = ["Patient", "Scan", "Slice", "Method"]
+        places = (
+            "Without clipping. An ROI is its first row, first column and size; a profile is the row and "
+            "column of each end. Slices count from 1, rows and columns from 0."
+        )
+        return [
+            Table(
+                "patients", "By patient", ["Patient", "Method", "Slices", *scores], by_patient, self.caption
+            ),
+            Table(
+                "regions", "ROI and FWHM", [*lead, *_headings(_BY_CASE), "ROI", "Profile"], regions, places
+            ),
+            Table("slices", "By slice", [*lead, *scores], by_slice, self.convention.description),
+        ]
+
+    def figures(self) -> list[Figure]:
+        """Side by side, zoomed, difference and profile, for one slice of the middle case."""
+        where, closeup = self.closeups[self.pictured]
+        label = f"Slice {where.slice} of {where.case}"
+        return closeup.figures(self.pictures, self.convention.window_hu, label)
+
+    @property
+    def _patients(self) -> list[str]:
+        return [where.patient for where in self.slices]
+
+
+def _headings(keys: Iterable[str]) -> list[str]:
+    return [MEASURES[key] for key in keys]
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _spaced(numbers: Iterable[float]) -> str:
+    return " ".join(f"{number:g}" for number in numbers)

@@ -1,0 +1,65 @@
+"""The whole assessment of one process, at several doses, beside the unprocessed image."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pkgutil import resolve_name
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.scan import Scan
+from tomolens.models.runtime import Model
+from tomolens.studies.quality.anatomy import Anatomy
+from tomolens.studies.quality.phantom import Phantom
+from tomolens.studies.quality.process import Process
+from tomolens.studies.quality.results import Pair, Quality
+
+logger = logging.getLogger(__name__)
+
+DOSES = (1.0, 0.5, 0.25)
+_LOWEST_DOSE = 0.05
+_IMAGES = (4, 1000)
+
+
+def measure_quality(
+    process: Process, name: str, scan: Scan | None = None, doses: Sequence[float] = DOSES, images: int = 64
+) -> Quality:
+    """Measure `process` on the phantom, and in the anatomy of `scan` if there is one.
+
+    Args:
+        process: A denoiser, or an upscaler that divides the pixels by a whole number. It is given
+            stacks of unrelated slices, so it must treat each by itself.
+        doses: Fractions of the phantom's full dose, and of the scan's own.
+        images: Noisy images of the phantom: half to train the observer and half to test it.
+    """
+    if not doses or not all(_LOWEST_DOSE <= dose <= 1 for dose in doses):
+        raise TomolensError(f"Each dose is a fraction of the full dose, from {_LOWEST_DOSE} to 1.")
+    if not _IMAGES[0] <= images <= _IMAGES[1]:
+        raise TomolensError(f"The number of images must lie between {_IMAGES[0]} and {_IMAGES[1]}.")
+    anatomy = None if scan is None else Anatomy(scan)
+    phantom = Phantom(images)
+    notes = dict.fromkeys(() if scan is None else scan.notes)
+
+    def noted(given: Scan) -> Scan:
+        output = process(given)
+        notes.update(dict.fromkeys(output.notes))
+        return output
+
+    on_phantom, in_anatomy = {}, {}
+    for dose in sorted(set(doses), reverse=True):
+        logger.info("Measuring at %g%% dose", 100 * dose)
+        on_phantom[dose] = Pair(phantom.measure(_unchanged, dose), phantom.measure(noted, dose))
+        if anatomy:
+            noisy = anatomy.at_dose(dose)
+            in_anatomy[dose] = Pair(anatomy.measure(_unchanged, noisy), anatomy.measure(noted, noisy))
+    return Quality(name, on_phantom, in_anatomy, tuple(notes))
+
+
+def process_of(model: Model) -> Process:
+    """A denoiser or an upscaler as its command runs it."""
+    if model.task not in ("denoise", "upscale"):
+        raise TomolensError(f"{model.name} is for {model.task}; quality measures denoisers and upscalers.")
+    return partial(resolve_name(f"tomolens.tasks.{model.task}:{model.task}"), model=model)
+
+
+def _unchanged(scan: Scan) -> Scan:
+    return scan
