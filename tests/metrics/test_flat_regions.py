@@ -31,6 +31,13 @@ def test_known_noise_and_shift_are_found_among_edges(scale):
     assert flat.regions == 5 * 30 // 2
 
 
+def test_fine_lines_are_not_taken_for_noise():
+    hu = np.full((360, 360), 50.0)
+    hu[120:, ::3] += 150
+    noisy = np.random.default_rng(0).normal(hu, 10)
+    assert measured(noisy, noisy).noise_before_hu == pytest.approx(10, rel=0.03)
+
+
 def test_noise_added_to_a_clean_phantom():
     flat = measured(anatomy(), np.random.default_rng(0).normal(anatomy(), 30))
     assert (flat.noise_before_hu, flat.noise_after_hu) == (0, pytest.approx(30, rel=0.03))

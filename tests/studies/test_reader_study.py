@@ -117,7 +117,9 @@ def test_tables_from_made_up_grades(tmp_path):
     for number, image in key.images.items():
         grade = image.slice + 2 * key.methods.index(image.method)
         lines += [f"{key.study},A,{number},{grade},3,", f"{key.study},B,{number},{grade + 1}.0,3,"]
-    scores, agreement, _ = scored(tmp_path, *lines, lines[0].replace(",A,", ",a,"))
+    scores, agreement, _ = scored(
+        tmp_path, *lines, lines[0].replace(",A,", ",\N{FULLWIDTH LATIN SMALL LETTER A},")
+    )
     assert [row[2] for row in scores.rows] == [1.5, 3.5, 2.5, 4.5, 2, 4]
     assert scores.rows[0] == ["A", "first-method", 1.5, pytest.approx(0.5**0.5), 2, 3, 0, 2, None, None, 0]
     assert agreement.rows[0] == ["Sharpness", "A", "B", 4, pytest.approx(1 - 1 / 3.5), 0, 100]

@@ -20,7 +20,7 @@ def create(
     reference: Annotated[Path, typer.Argument(metavar="REFERENCE", help="The scan shown beside each image.")],
     methods: Annotated[
         list[str],
-        typer.Argument(metavar="[NAME=]SCAN...", help="Two or more methods' outputs for that scan."),
+        typer.Argument(metavar="[NAME=]SCAN", help="Two or more methods' outputs for that scan."),
     ],
     out: Annotated[Path, typer.Option(help="A folder to make, for the readers' page and the key.")],
     slices: Annotated[
@@ -55,9 +55,7 @@ def create(
 
 @study.command()
 def score(
-    files: Annotated[
-        list[Path], typer.Argument(metavar="SCORES...", help="The files that readers exported.")
-    ],
+    files: Annotated[list[Path], typer.Argument(metavar="SCORES", help="The files that readers exported.")],
     key: Annotated[list[Path], typer.Option(help="The study's key.json. Repeat it to pool several studies.")],
     out: Annotated[
         Path | None, typer.Option(help="A folder to make, for the tables and report.html.")

@@ -15,6 +15,8 @@ _CELLS = 4
 # if its cells' means vary by less than this share of what its pixels do, or hardly at all.
 _FLAT_SHARE = 0.7
 _FLAT_HU = 5.0
+# Lines thinner than a cell pass that test, but vary far more than the quietest tenth of the squares.
+_MOST_OVER_QUIET = 1.5
 _FEWEST_REGIONS = 4
 
 
@@ -54,11 +56,15 @@ def measure_flat_regions(before: Scan, after: Scan, pairs: Iterable[tuple[int, i
     pixel_mm = np.array(before.geometry.pixel_mm)
     cell = np.maximum(2, np.round(_CELL_MM / pixel_mm)).astype(int)
     found = [(pair, squares) for pair in pairs if len(squares := _flat_squares(before, after, pair, cell))]
-    if sum(len(squares) for _, squares in found) < _FEWEST_REGIONS:
+    if not found:
         return None
     squares = np.concatenate([squares for _, squares in found])
     origins = np.concatenate([np.full(len(squares), pair[0]) for pair, squares in found])
-    flattest = np.argsort(squares[:, 0], kind="stable")[: max(_FEWEST_REGIONS, len(squares) // 2)]
+    noise = squares[:, 1] + squares[:, 2]
+    quiet = np.flatnonzero(noise <= _MOST_OVER_QUIET * np.sort(noise)[len(noise) // 10])
+    if len(quiet) < _FEWEST_REGIONS:
+        return None
+    flattest = quiet[np.argsort(squares[quiet, 0], kind="stable")[: max(_FEWEST_REGIONS, len(quiet) // 2)]]
     _, noise_before, noise_after, shift = squares[flattest].T
     return FlatRegions(
         _median(noise_before),

@@ -104,7 +104,7 @@ def _packed(hu: Array) -> bytes:
     folded = (values << 1) ^ (values >> 15)
     # Noise holds no repeats to search for: run lengths alone are as small, and several times faster.
     deflate = zlib.compressobj(strategy=zlib.Z_RLE)
-    low, high = (deflate.compress(part.astype(np.uint8)) for part in (folded, folded >> 8))
+    low, high = (deflate.compress(part.astype(np.uint8).data) for part in (folded, folded >> 8))
     return low + high + deflate.flush()
 
 

@@ -48,7 +48,8 @@ def create_study(
         )
 
     hanging = Hanging.of(reference.geometry.row_step_mm, reference.geometry.column_step_mm)
-    references, pictures = {}, {}
+    references: dict[int, object] = {}
+    pictures: dict[tuple[str, int], object] = {}
     for index in tracked(chosen, "Prepare", len(chosen)):
         indices = [index, *(match[index] for match in matches.values())]
         images, grid = on_one_grid([reference, *methods.values()], indices)
@@ -101,7 +102,7 @@ def _chosen_slices(
     return chosen
 
 
-def _write_reading_page(path: Path, data: dict[str, object]) -> None:
+def _write_reading_page(path: Path, data: Mapping[str, object]) -> None:
     write_page(
         path,
         "Blinded reading",

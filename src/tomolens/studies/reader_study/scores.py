@@ -1,6 +1,7 @@
 """Read the files that readers exported, against the keys."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -41,7 +42,7 @@ def read_scores(paths: Iterable[Path], keys: Mapping[str, Key]) -> Scores:
                 raise TomolensError(f"{where}: the study has no image {row['image']!r}.")
             if not row["reader"]:
                 raise TomolensError(f"{where}: the reader's code is empty.")
-            code = " ".join(row["reader"].split())
+            code = " ".join(unicodedata.normalize("NFKC", row["reader"]).split())
             reader = spellings.setdefault(code.casefold(), code)
             for criterion in filter(row.get, CRITERIA):
                 grade = _whole(row[criterion])
