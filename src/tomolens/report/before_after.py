@@ -25,8 +25,8 @@ Frame = dict[str, Any]
 
 # Short of 15 MB by far more than the page's script, style and labels take.
 _PAGE_BYTES = 14_800_000
-# 24 pairs of 512 x 512 slices, which fill most of the page if they are noisy.
-_SHOWN_PIXELS = 48 * 512 * 512
+# 20 pairs of 512 x 512 slices, which fill most of the page if they are noisy.
+_SHOWN_PIXELS = 40 * 512 * 512
 _MEASURED_SLICES = 5
 _CUT_FRACTIONS = (0.4, 0.5, 0.6)
 _FEWEST_SLICES_TO_CUT = 16
