@@ -17,7 +17,7 @@ from tomolens.metrics.conventions import CONVENTIONS
 from tomolens.metrics.fsim import fsim
 from tomolens.metrics.image import psnr, rmse_hu, ssim
 
-RUNS = 11
+RUNS = 7
 WIDE, BENCHMARK = CONVENTIONS["wide"], CONVENTIONS["ldct-benchmark"]
 
 

@@ -44,7 +44,7 @@ def test_the_references_axis_order_does_not_change_a_score(tmp_path):
 
 def test_compare_writes_its_files(tmp_path):
     text = run("compare", save(tmp_path / "a.nii"), save(tmp_path / "b.nii", 4), "--out", tmp_path / "out")
-    assert "40.00" in text
+    assert float(text.split("| b.nii")[1].split("|")[1]) == 40
     assert "by slice" in text
     written = {path.name for path in (tmp_path / "out").iterdir()}
     assert written >= {"report.html", "summary.csv", "intervals.tex", "slices.json", "zoom.png"}

@@ -13,7 +13,7 @@ from tomolens.metrics.image import psnr, rmse_hu, ssim
 MEASURES = (psnr, ssim, rmse_hu, fsim)
 
 
-def pair(shape=(48, 61)):
+def pair(shape=(130, 61)):
     rng = np.random.default_rng(0)
     reference = 40 + 1200 * ndimage.gaussian_filter(rng.normal(size=shape), 2)
     return reference.astype(np.float32), (reference + rng.normal(0, 25, shape)).astype(np.float32)
@@ -87,7 +87,7 @@ def test_padding_scores_as_air_whatever_its_marker(convention):
 
 
 def test_an_output_of_padding_is_not_excused():
-    assert psnr(pair()[0], np.full((48, 61), -2048)) < 10
+    assert psnr(pair()[0], np.full((130, 61), -2048)) < 10
 
 
 def test_refusals_name_the_cause():

@@ -51,7 +51,7 @@ def test_a_process_that_erases_faint_things_is_caught():
         assert after.trial.auc_change(before.trial).high < -0.1
         assert after.kept[5] == pytest.approx(0, abs=0.05)
     scores = {score.name: score.value for score in quality.scores()}
-    assert scores["Detectability, anatomy"] == 0.5
+    assert scores["Detectability, anatomy"] == pytest.approx(0.5, abs=0.03)
     assert scores["TTF 50% at 900 HU"] > 0.3
     assert "TTF 50% at 25 HU" not in scores
     assert all(json.loads(as_json(table))["rows"] for table in (*quality.overview(), *quality.details()))

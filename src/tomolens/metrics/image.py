@@ -12,6 +12,8 @@ from tomolens.metrics.conventions import RED_CNN, Convention, clipped_pair
 _BELL = np.exp(-0.5 * (np.arange(-5, 6) / 1.5) ** 2)
 _GAUSSIAN = (_BELL / _BELL.sum()).astype(np.float32)
 _BOX = np.full(7, 1 / 7, np.float32)
+# A band's intermediate images stay in the processor's cache.
+_BAND_ROWS = 96
 
 
 def psnr(reference: Hu, other: Hu, convention: Convention = RED_CNN) -> float:
@@ -41,16 +43,22 @@ def ssim(reference: Hu, other: Hu, convention: Convention = RED_CNN) -> float:
         x, y = x - np.float32(convention.window_hu[0]), y - np.float32(convention.window_hu[0])
     if min(x.shape) < len(taps):
         raise TomolensError(f"SSIM needs slices of at least {len(taps)}x{len(taps)} pixels.")
+    c1, c2 = (0.01 * convention.range_hu) ** 2, (0.03 * convention.range_hu) ** 2 / unbias
+    rows, columns = (size - len(taps) + 1 for size in x.shape)
+    bands = (slice(top, top + _BAND_ROWS + len(taps) - 1) for top in range(0, rows, _BAND_ROWS))
+    return sum(_ssim_sum(x[band], y[band], taps, c1, c2) for band in bands) / (rows * columns)
+
+
+def _ssim_sum(x: Array, y: Array, taps: Array, c1: float, c2: float) -> float:
     # In terms of the sum and the difference, four filtered images do the work of the usual five, and
     # equal slices score exactly 1 in spite of float32.
     total, gap = x + y, x - y
     total_mean2, gap_mean2 = _filtered(total, taps) ** 2, _filtered(gap, taps) ** 2
     total_variance = _filtered(total * total, taps) - total_mean2
     gap_variance = _filtered(gap * gap, taps) - gap_mean2
-    c1, c2 = (0.01 * convention.range_hu) ** 2, (0.03 * convention.range_hu) ** 2 / unbias
     luminance = 1 - 2 * gap_mean2 / (total_mean2 + gap_mean2 + 2 * c1)
     structure = 1 - 2 * gap_variance / (total_variance + gap_variance + 2 * c2)
-    return float(np.mean(luminance * structure, dtype=np.float64))
+    return float(np.sum(luminance * structure))
 
 
 def _root_mean_square(values: Array) -> float:

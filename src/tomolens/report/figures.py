@@ -106,7 +106,8 @@ def slice_panels(
     steps_mm = np.column_stack([geometry.column_step_mm, geometry.row_step_mm])
     to_mm[:2, :2] = np.stack([hanging.right, hanging.down]) @ steps_mm
     to_screen = Affine2D(to_mm)
-    corners_mm = to_screen.transform(_outline(zoom) if zoom else [(-0.5, -0.5), np.flip(geometry.size) - 0.5])
+    whole = np.array([(0, 0), geometry.size[::-1]]) - 0.5
+    corners_mm = to_screen.transform(_outline(zoom) if zoom else whole)
     (left, top), (right, bottom) = corners_mm.min(axis=0), corners_mm.max(axis=0)
 
     height = 3.1 * float(np.clip((bottom - top) / (right - left), 0.4, 1.6))
