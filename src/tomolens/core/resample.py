@@ -1,14 +1,24 @@
 """Changes of grid that keep every voxel's place in the patient."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
 from itertools import pairwise
+from threading import Lock
 
 import numpy as np
 
+from tomolens.core.arrays import Array, Hu
+from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
+from tomolens.core.padding import PADDING_BELOW_HU, PADDING_HU
+from tomolens.core.parallel import thread_count
+from tomolens.core.scan import Scan
 
 # One or two missing slices can be bridged; across more, anatomy would be invented.
 _HOLE_GAPS = 3.5
-_ALWAYS_A_HOLE_MM = 20.0
+_ALWAYS_A_HOLE_MM = 20.5
+_ROUNDING_MM = 0.101
 
 
 def runs(geometry: Geometry) -> list[range]:
@@ -19,7 +29,156 @@ def runs(geometry: Geometry) -> list[range]:
     # Scattered slices have no usual gap, so their thickness says what neighbours would be.
     usual_mm = geometry.spacing_mm[0]
     if geometry.thickness_mm and not (geometry.is_regular and slices > 2):
-        usual_mm = min(usual_mm, 2 * geometry.thickness_mm)
+        even = slices > 4 and np.mean(np.abs(geometry.gaps_mm - usual_mm) < _ROUNDING_MM) > 0.7
+        usual_mm = usual_mm if even else min(usual_mm, geometry.thickness_mm)
     holes = geometry.gaps_mm > min(_HOLE_GAPS * usual_mm, _ALWAYS_A_HOLE_MM)
     edges = [0, *(np.flatnonzero(holes) + 1).tolist(), slices]
     return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+def transposed(scan: Scan, order: Sequence[int]) -> Scan:
+    """The scan with its axes in `order`, as in `numpy.transpose`. Loads it; no voxel moves in the patient."""
+    order = tuple(order)
+    if order == (0, 1, 2):
+        return scan
+    old = scan.geometry
+    if order == (0, 2, 1):
+        geometry = replace(
+            old,
+            size=old.size[::-1],
+            row_step_mm=old.column_step_mm,
+            column_step_mm=old.row_step_mm,
+            lone_step_mm=old.slice_step_mm if len(scan) == 1 else None,
+        )
+    elif old.is_regular:
+        geometry = Geometry.from_affine(tuple(old.shape[axis] for axis in order), old.affine[:, [*order, 3]])
+    else:
+        raise TomolensError("The slices are unevenly spaced, so the scan cannot be cut along another axis.")
+    return replace(scan, geometry=geometry, voxels=np.ascontiguousarray(scan.hu.transpose(order)))
+
+
+class EvenStack:
+    """An evenly spaced, straight stack that covers an uneven one, for formats that hold one affine.
+
+    Where some spacing puts every slice on the new grid, it is used, and those slices are copied exactly.
+    Small gaps are interpolated linearly; holes are left as padding.
+
+    Attributes:
+        geometry: The new grid.
+        places: For each new slice, its fractional index among the old; NaN in a hole.
+    """
+
+    def __init__(self, uneven: Geometry) -> None:
+        self._uneven = uneven
+        depths = np.concatenate([[0.0], np.cumsum(uneven.gaps_mm)])
+        stretches = runs(uneven)
+        count = _interval_count(uneven, depths, stretches)
+        step_mm = depths[-1] / count
+        fractions = np.linspace(0, 1, count + 1)
+        positions = uneven.positions_mm[0] + fractions[:, None] * np.diff(
+            uneven.positions_mm[[0, -1]], axis=0
+        )
+        self.geometry = replace(uneven, positions_mm=positions)
+        wanted = fractions * depths[-1]
+        places = np.interp(wanted, depths, np.arange(len(depths)))
+        nearest = np.rint(places).astype(int)
+        distance = np.abs(depths[nearest] - wanted)
+        in_hole = np.isin(np.floor(places), [run.stop - 1 for run in stretches[:-1]])
+        copied = distance <= np.where(in_hole, step_mm / 2, min(_ROUNDING_MM, step_mm / 5))
+        self.places = np.where(copied, nearest, np.where(in_hole, np.nan, places))
+        self._moved_mm = float(distance[copied].max())
+        on_line = positions[0] + (depths / depths[-1])[:, None] * (positions[-1] - positions[0])
+        sideways = uneven.positions_mm - on_line
+        sideways[np.linalg.norm(sideways, axis=1) <= 1.5 * _ROUNDING_MM] = 0
+        self._shifts = sideways @ np.linalg.pinv(np.stack([uneven.row_step_mm, uneven.column_step_mm]))
+
+    def summary(self) -> str:
+        empty = int(np.isnan(self.places).sum())
+        copied = int((self.places == np.rint(self.places)).sum())
+        parts = [
+            f"{len(self.places)} slices {self.geometry.spacing_mm[0]:.4g} mm apart, of which {copied} copied"
+            + (f" (moved by up to {self._moved_mm:.2g} mm)" if self._moved_mm > _ROUNDING_MM else ""),
+            (count := len(self.places) - empty - copied) and f"{count} interpolated",
+            empty and f"{empty} in holes left as padding",
+            self._shifts.any() and "with slices shifted sideways into line",
+        ]
+        return ", ".join(str(part) for part in parts if part)
+
+    def resampled(self, scan: Scan) -> Scan:
+        """The scan on this grid, lazily. Read in order, it asks for each old slice once."""
+        old = _remembering(lambda index: self._in_line(scan.slice(index), index))
+
+        def plane(index: int) -> Hu:
+            place = self.places[index]
+            if np.isnan(place):
+                return np.full(self.geometry.size, PADDING_HU, np.float32)
+            below, weight = int(place), np.float32(place % 1)
+            if not weight:
+                return old(below)
+            one, other = old(below), old(below + 1)
+            padded = np.minimum(one, other) < PADDING_BELOW_HU
+            return np.where(padded, other if weight > 0.5 else one, one + weight * (other - one))
+
+        return replace(scan, geometry=self.geometry, voxels=plane)
+
+    def labels(self, labels: Array, index: int) -> Array:
+        """One new slice of a label volume, from the nearest old one."""
+        if np.isnan(self.places[index]):
+            return np.zeros_like(labels[0])
+        nearest = round(self.places[index])
+        return _shifted(labels[nearest], self._shifts[nearest], 0, 0)
+
+    def restored_labels(self, labels: Array) -> Array:
+        """A label volume on this grid, back on the uneven one."""
+        nearest = np.rint(self.geometry.to_index(self._uneven.positions_mm)[:, 0]).astype(int)
+        return np.stack(
+            [_shifted(labels[k], -shift, 0, 0) for k, shift in zip(nearest, self._shifts, strict=True)]
+        )
+
+    def _in_line(self, plane: Hu, index: int) -> Hu:
+        shift = self._shifts[index]
+        if not shift.any():
+            return plane
+        touches_padding = _shifted((plane < PADDING_BELOW_HU).astype(np.float32), shift, 1, 1) > 0
+        return np.where(touches_padding, _shifted(plane, shift, 0, PADDING_HU), _shifted(plane, shift, 1, 0))
+
+
+def _shifted(plane: Array, shift: Array, order: int, fill: float) -> Array:
+    if not shift.any():
+        return plane
+    from scipy import ndimage
+
+    return ndimage.shift(plane, shift, order=order, mode="grid-constant", cval=fill)
+
+
+def _interval_count(geometry: Geometry, depths: Array, stretches: list[range]) -> int:
+    """How many equal gaps to cut the stack into: as few as put a slice at each old one, if any do."""
+    within = np.delete(geometry.gaps_mm, [run.stop - 1 for run in stretches[:-1]])
+    usual_mm = np.quantile(within, 0.5, method="lower") if within.size else geometry.thickness_mm or 1.0
+    # As fine as the finest slices, unless one stray pair would multiply the file's size.
+    step_mm = max(within.min(initial=usual_mm), usual_mm / 8)
+    plain = max(round(depths[-1] / step_mm), 1)
+    coarsest = max(int(depths[-1] / (step_mm + 2 * _ROUNDING_MM)), 1)
+    for count in range(coarsest, min(int((3.1 if len(stretches) > 1 else 1.1) * plain), 20_000) + 2):
+        gap_mm = depths[-1] / count
+        steps = np.rint(depths / gap_mm)
+        if np.abs(depths - steps * gap_mm).max() <= min(_ROUNDING_MM, gap_mm / 5) and np.diff(steps).all():
+            return count
+    return plain
+
+
+def _remembering(function: Callable[[int], Hu]) -> Callable[[int], Hu]:
+    """Keep the latest results, and let a second thread wait for one instead of computing it again."""
+    guard = Lock()
+
+    @lru_cache(maxsize=4 * thread_count() + 4)
+    def slot(index: int) -> tuple[Lock, Callable[[], Hu]]:
+        return Lock(), cache(lambda: function(index))
+
+    def remembered(index: int) -> Hu:
+        with guard:
+            lock, result = slot(index)
+        with lock:
+            return result()
+
+    return remembered

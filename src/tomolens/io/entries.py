@@ -1,5 +1,6 @@
 """The files under an input, whether on disk or inside a zip."""
 
+import lzma
 import os
 import shutil
 import weakref
@@ -18,15 +19,21 @@ from tomolens.io import limits
 from tomolens.io.names import MANIFEST, UNFINISHED
 
 # What reading a damaged file or zip member raises.
-READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error)
+READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True, slots=True)
 class Skipped:
-    """A file that is no part of any scan. `name` is relative to the input."""
+    """A file that is no part of any scan.
+
+    Attributes:
+        name: Its path relative to the input.
+        damaged: Whether it might have held a scan, had it been readable.
+    """
 
     name: str
     reason: str
+    damaged: bool = False
 
 
 class _Archive:
@@ -157,15 +164,15 @@ def _in_folder(folder: Path, prefix: str, seen: set[Path]) -> Iterator[Entry | S
             elif not item.is_file() and not item.is_symlink():
                 yield Skipped(name, "not a regular file")
             elif item.is_symlink() and not item.is_file():
-                yield Skipped(name, "a link that leads to no file")
+                yield Skipped(name, "a link that leads to no file", damaged=True)
             elif item.name.lower().endswith(".zip"):
                 yield from list(_in_zip(Path(item.path), name + "/"))
             else:
                 yield Entry(name, item.path)
         except OSError as error:
-            yield Skipped(name, f"cannot be read ({error.strerror})")
+            yield Skipped(name, f"cannot be read ({error.strerror})", damaged=True)
         except TomolensError as error:
-            yield Skipped(name, str(error))
+            yield Skipped(name, str(error), damaged=True)
 
 
 def _in_zip(path: Path, prefix: str) -> Iterator[Entry | Skipped]:
@@ -191,6 +198,6 @@ def _in_zip(path: Path, prefix: str) -> Iterator[Entry | Skipped]:
         if any(_is_clutter(part) or part.startswith(UNFINISHED) for part in name.split("/")):
             continue
         if name.lower().endswith(".zip"):
-            yield Skipped(name, "a zip inside a zip; unzip the outer one first")
+            yield Skipped(name, "a zip inside a zip; unzip the outer one first", damaged=True)
         else:
             yield Entry(name, member.filename, archive)

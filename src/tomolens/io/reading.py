@@ -3,12 +3,12 @@
 import hashlib
 import re
 from os import PathLike
-from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
+from tomolens.io.found import Found
 from tomolens.io.sources import Source
-from tomolens.io.surveying import Found, Survey, survey
+from tomolens.io.surveying import Survey, survey
 
 __all__ = ["is_dicom", "open_all", "open_scan", "patient_key", "read", "series_key", "survey"]
 
@@ -65,7 +65,7 @@ def _key(identifier: str) -> str:
 
 
 def _chosen(found: Survey, series: int | str | None) -> Found:
-    path: Path = found.path
+    path = found.path
     if not found.scans:
         raise TomolensError(found.why_empty())
     wanted = "" if series is None else str(series).strip()

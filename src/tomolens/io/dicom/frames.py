@@ -1,44 +1,22 @@
 """The little that is kept of each CT slice's header: where it lies, and how to get its values."""
 
 import math
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, NamedTuple, TypeVar
 
-from pydicom import Dataset
 from pydicom import uid as uids
 from pydicom.encaps import parse_basic_offsets, parse_fragments
 
 from tomolens.io import limits
-from tomolens.io.dicom.header import (
-    UNDEFINED_LENGTH,
-    Header,
-    looks_like_dicom,
-    number,
-    numbers,
-    read_header,
-    text,
-    word,
-)
-from tomolens.io.entries import Entry, Skipped
+from tomolens.io.dicom.elements import UNDEFINED_LENGTH, Elements, tag_of
+from tomolens.io.dicom.header import Header, flattened, read_header
+from tomolens.io.dicom.kinds import is_localizer, why_not_ct
+from tomolens.io.entries import READ_ERRORS, Entry, Skipped
 
 Value = TypeVar("Value")
-_CT_CLASSES = (uids.CTImageStorage, uids.EnhancedCTImageStorage, uids.LegacyConvertedEnhancedCTImageStorage)
-_SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
 _DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
-# The functional groups that hold what a classic image has at its top level.
-_GROUPS = (
-    "PixelMeasuresSequence",
-    "PlanePositionSequence",
-    "PlaneOrientationSequence",
-    "PixelValueTransformationSequence",
-    "FrameContentSequence",
-    "CTImageFrameTypeSequence",
-    "CTReconstructionSequence",
-    "CardiacSynchronizationSequence",
-    "UnassignedSharedConvertedAttributesSequence",
-    "UnassignedPerFrameConvertedAttributesSequence",
-)
 
 
 class Series(NamedTuple):
@@ -110,6 +88,7 @@ class Damaged:
 
     entry: Entry
     series: Series | None
+    sop_uid: str
     reason: str
 
 
@@ -119,109 +98,59 @@ class _UnusableError(Exception):
 
 def read_frames(entry: Entry) -> list[Frame] | Skipped | Damaged:
     """The CT slices in a file, or why it has none."""
-    series = None
+    series, sop_uid = None, ""
     try:
         with entry.open() as file:
-            start = file.read(132)
-            if not looks_like_dicom(start):
-                if entry.name.lower().endswith(_DICOM_SUFFIXES):
-                    return Damaged(entry, None, "named as DICOM, but empty or not DICOM")
-                return Skipped(entry.name, "not DICOM or a known image format")
-            file.seek(0)
             header = read_header(file)
-            if reason := _why_not_ct(header):
+            if header is None:
+                if entry.name.lower().endswith(_DICOM_SUFFIXES) or not entry.size:
+                    raise _UnusableError("not DICOM" if entry.size else "empty")
+                return Skipped(entry.name, "not DICOM or a known image format")
+            if reason := why_not_ct(header):
                 return Skipped(entry.name, reason)
-            if header.pixels or "InstanceNumber" in header.dataset:
-                series = _series(header.dataset, entry)
-            return _frames(entry, header, _series(header.dataset, entry), file)
+            if not header.pixels and max(header.elements.by_tag, default=0) < tag_of("SeriesNumber"):
+                raise _UnusableError("truncated or corrupt")
+            series, sop_uid = _series(header.elements, entry), header.elements.text("SOPInstanceUID")
+            return _frames(entry, header, series, file)
     except _UnusableError as error:
-        return Damaged(entry, series, str(error))
+        return Damaged(entry, series, sop_uid, str(error))
     except PermissionError:
-        return Damaged(entry, None, "not readable (permission denied)")
-    except Exception:  # pydicom raises many kinds, with messages that may quote the header
-        return Damaged(entry, series, "truncated or corrupt")
+        return Damaged(entry, series, sop_uid, "not readable (permission denied)")
+    except (ValueError, IndexError, OverflowError, struct.error, *READ_ERRORS):
+        return Damaged(entry, series, sop_uid, "truncated or corrupt")
 
 
-def flattened(dataset: Dataset, index: int, groups: tuple[str, ...] = _GROUPS) -> Dataset:
-    """One frame's attributes from the functional `groups`, over those of the whole file."""
-    if "PerFrameFunctionalGroupsSequence" not in dataset:
-        return dataset
-    elements = dict(dataset.items())
-    shared = dataset.get("SharedFunctionalGroupsSequence") or []
-    for macros in (*shared, dataset.PerFrameFunctionalGroupsSequence[index]):
-        for keyword in reversed(groups):
-            if items := macros.get(keyword):
-                elements.update(items[0].items())
-    flat = Dataset(elements)
-    flat.set_original_encoding(*dataset.original_encoding, dataset.original_character_set)
-    return flat
-
-
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256, typed=True)
 def _shared(value: Value) -> Value:
     """One object for the equal values of many slices."""
     return value
 
 
-def _sop_class(dataset: Dataset) -> str:
-    return text(dataset, "SOPClassUID") or text(dataset.file_meta, "MediaStorageSOPClassUID")
-
-
-def _why_not_ct(header: Header) -> str | None:
-    dataset = header.dataset
-    sop_class, modality = _sop_class(dataset), text(dataset, "Modality").upper()
-    if sop_class == uids.MediaStorageDirectoryStorage:
-        return "a DICOMDIR index (the files that it lists are read directly)"
-    if modality in ("SR", "KO", "DOC"):
-        return f"a report ({modality})"
-    if modality in ("SEG", "RTSTRUCT"):
-        return f"a segmentation ({modality})"
-    if modality not in ("CT", "") and not (modality == "OT" and sop_class in _CT_CLASSES):
-        return f"not CT (modality {modality[:16]!r})".replace("'", "")
-    if _is_localizer(text(dataset, "ImageType")):
-        return "a localizer"
-    if sop_class.startswith(_SECONDARY_CAPTURE):
-        # Some converters store real slices under this class; a dose screen has no place in the patient.
-        if not (modality and text(dataset, "ImagePositionPatient") and text(dataset, "RescaleIntercept")):
-            return "a screen capture, such as a dose screen"
-    elif sop_class not in _CT_CLASSES and uids.UID(sop_class).type == "SOP Class":
-        return f"not a CT image ({uids.UID(sop_class).name})"
-    if any(kind in text(dataset, "ImageType") for kind in ("SCREEN SAVE", "DOSE_INFO", "CT_SOM5 PROT")):
-        return "a screen capture, such as a dose screen"
-    if header.pixels and (word(dataset, "SamplesPerPixel") or 1) > 1:
-        return "a colour picture, not HU"
-    return None
-
-
-def _is_localizer(image_type: str) -> bool:
-    return any(kind in image_type.upper() for kind in ("LOCALIZER", "SCOUT", "TOPOGRAM"))
-
-
-def _series(dataset: Dataset, entry: Entry) -> Series:
-    uid = text(dataset, "SeriesInstanceUID")
-    stand_in = text(dataset, "SeriesNumber") + ("" if uid else f"/{entry.folder}")
-    return _shared(Series(text(dataset, "PatientID"), text(dataset, "StudyInstanceUID"), uid, stand_in))
+def _series(elements: Elements, entry: Entry) -> Series:
+    uid = elements.text("SeriesInstanceUID")
+    stand_in = elements.text("SeriesNumber") + ("" if uid else f"/{entry.folder}")
+    return _shared(Series(elements.text("PatientID"), elements.text("StudyInstanceUID"), uid, stand_in))
 
 
 def _frames(entry: Entry, header: Header, series: Series, file: IO[bytes]) -> list[Frame] | Skipped:
-    dataset = header.dataset
+    elements = header.elements
     if header.pixels is None:
         raise _UnusableError("truncated, or has no pixel data")
     encoding = _encoding(header)
-    if encoding.frame_count > 1 and "PerFrameFunctionalGroupsSequence" not in dataset:
+    if encoding.frame_count > 1 and "PerFrameFunctionalGroupsSequence" not in elements:
         return Skipped(entry.name, "several frames with no position for each")
-    if "ModalityLUTSequence" in dataset and not text(dataset, "RescaleSlope"):
+    if "ModalityLUTSequence" in elements and not elements.text("RescaleSlope"):
         return Skipped(entry.name, "values given by a look-up table, not HU")
-    enhanced = _sop_class(dataset) == uids.EnhancedCTImageStorage
-    sop_uid, instance = text(dataset, "SOPInstanceUID"), number(dataset, "InstanceNumber") or 0.0
+    enhanced = header.sop_class == uids.EnhancedCTImageStorage
+    sop_uid, instance = elements.text("SOPInstanceUID"), elements.number("InstanceNumber") or 0.0
     frames = []
     for index, (offset, fragments) in enumerate(_locate(entry, header.pixels, encoding, file)):
-        flat = flattened(dataset, index)
+        flat = flattened(elements, index)
         position, orientation, pixel_mm = _plane(flat)
         slope, intercept = _rescale(flat)
-        thickness = number(flat, "SliceThickness")
+        thickness = flat.number("SliceThickness")
         phase = _phase(flat, entry)
-        if not _is_localizer(phase.image_type):
+        if not is_localizer(phase.image_type):
             frames.append(
                 Frame(
                     *(entry, index, series, sop_uid, encoding, offset, fragments),
@@ -238,17 +167,17 @@ def _frames(entry: Entry, header: Header, series: Series, file: IO[bytes]) -> li
 
 
 def _encoding(header: Header) -> Encoding:
-    dataset = header.dataset
-    rows, columns, bits = (word(dataset, keyword) for keyword in ("Rows", "Columns", "BitsAllocated"))
+    elements = header.elements
+    rows, columns, bits = (elements.word(keyword) for keyword in ("Rows", "Columns", "BitsAllocated"))
     if not rows or not columns or bits not in (8, 16, 32):
         raise _UnusableError("without a valid image size or bit depth")
-    count = int(number(dataset, "NumberOfFrames") or 1)
+    count = int(elements.number("NumberOfFrames") or 1)
     if not 0 < count <= limits.MAX_SLICES:
         raise _UnusableError(f"said to hold {count:,} slices; the limit is {limits.MAX_SLICES:,}")
     if max(rows, columns) > limits.MAX_SIDE_PIXELS:
         raise _UnusableError(f"{rows:,} x {columns:,} pixels; the limit is {limits.MAX_SIDE_PIXELS:,} a side")
-    stored = min(word(dataset, "BitsStored") or bits, bits)
-    signed, padding = bool(word(dataset, "PixelRepresentation")), word(dataset, "PixelPaddingValue")
+    stored = min(elements.word("BitsStored") or bits, bits)
+    signed, padding = bool(elements.word("PixelRepresentation")), elements.word("PixelPaddingValue")
     return _shared(Encoding(str(header.syntax), rows, columns, bits, stored, signed, padding, count))
 
 
@@ -278,10 +207,10 @@ def _locate(
     return [(start, 0)] * count
 
 
-def _plane(dataset: Dataset) -> tuple[tuple[float, ...], ...]:
+def _plane(elements: Elements) -> tuple[tuple[float, ...], ...]:
     values = []
     for keyword, count in (("ImagePositionPatient", 3), ("ImageOrientationPatient", 6), ("PixelSpacing", 2)):
-        values.append(numbers(dataset, keyword))
+        values.append(elements.numbers(keyword))
         if len(values[-1]) != count or not math.isfinite(sum(values[-1])):
             raise _UnusableError(f"without a valid {keyword}, so its place in the patient is unknown")
     along, down = values[1][:3], values[1][3:]
@@ -291,29 +220,29 @@ def _plane(dataset: Dataset) -> tuple[tuple[float, ...], ...]:
     return tuple(values)
 
 
-def _rescale(dataset: Dataset) -> tuple[float, float]:
-    slope = number(dataset, "RescaleSlope") if text(dataset, "RescaleSlope") else 1.0
-    intercept = number(dataset, "RescaleIntercept") if text(dataset, "RescaleIntercept") else 0.0
+def _rescale(elements: Elements) -> tuple[float, float]:
+    slope = elements.number("RescaleSlope") if elements.text("RescaleSlope") else 1.0
+    intercept = elements.number("RescaleIntercept") if elements.text("RescaleIntercept") else 0.0
     if not slope or intercept is None or not abs(slope) + abs(intercept) < 1e9:
         raise _UnusableError("without a valid rescale slope and intercept")
     return slope, intercept
 
 
-def _units(dataset: Dataset, enhanced: bool) -> str | None:
-    kind = text(dataset, "RescaleType").upper()
+def _units(elements: Elements, enhanced: bool) -> str | None:
+    kind = elements.text("RescaleType").upper()
     # Common converters label true HU "US" (unspecified); only in Enhanced CT is that a statement.
     if not kind or kind.startswith(("HU", "HOUN", "H.U")) or (kind == "US" and not enhanced):
         return None
     return f"Rescale Type {kind[:16]}"
 
 
-def _phase(dataset: Dataset, entry: Entry) -> Phase:
-    time_point = text(dataset, "TemporalPositionIdentifier")
-    image_type, stack, acquisition = text(dataset, "ImageType"), "", number(dataset, "AcquisitionNumber")
-    if "PerFrameFunctionalGroupsSequence" in dataset:
+def _phase(elements: Elements, entry: Entry) -> Phase:
+    time_point = elements.text("TemporalPositionIdentifier")
+    image_type, stack, acquisition = elements.text("ImageType"), "", elements.number("AcquisitionNumber")
+    if "PerFrameFunctionalGroupsSequence" in elements:
         keywords = ("TemporalPositionIndex", "NominalPercentageOfCardiacPhase")
-        time_point += "".join(f"/{dataset.get(keyword, '')}" for keyword in keywords)
-        image_type, stack = text(dataset, "FrameType") or image_type, text(dataset, "StackID") + entry.name
-        acquisition = word(dataset, "FrameAcquisitionNumber") or acquisition
-    kernel = text(dataset, "ConvolutionKernel")
+        time_point += "".join(f"/{elements.raw(keyword).hex()}" for keyword in keywords)
+        image_type, stack = elements.text("FrameType") or image_type, elements.text("StackID") + entry.name
+        acquisition = elements.word("FrameAcquisitionNumber") or acquisition
+    kernel = elements.text("ConvolutionKernel")
     return _shared(Phase(image_type, kernel, time_point, acquisition or 0.0, stack, entry.folder))

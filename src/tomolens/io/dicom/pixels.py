@@ -1,7 +1,8 @@
 """From a slice's stored bytes to HU."""
 
 import struct
-from typing import IO, Any, cast
+import zlib
+from typing import Any, cast
 
 import numpy as np
 from pydicom import uid as uids
@@ -11,7 +12,7 @@ from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import AIR_HU, PADDING_BELOW_HU, PADDING_HU, edge_runs
 from tomolens.io.dicom.frames import Encoding, Frame
-from tomolens.io.dicom.header import read_header
+from tomolens.io.dicom.header import Header, read_header
 
 _NATIVE = (
     uids.ImplicitVRLittleEndian,
@@ -40,7 +41,7 @@ def read_hu(frame: Frame) -> Hu:
         hu = np.add(stored, np.float32(frame.intercept), dtype=np.float32)
     else:
         hu = (stored * frame.slope + frame.intercept).astype(np.float32)
-    _lower_padding(hu, words, stored, frame)
+    _lower_padding(hu, words, frame.encoding)
     return hu
 
 
@@ -57,32 +58,33 @@ def read_words(frame: Frame) -> Array:
         name = uids.UID(encoding.syntax).name
         raise TomolensError(f"{frame.entry.name} is in a transfer syntax that cannot be read: {name}.")
     try:
-        words = _decoded(read_bytes(frame), encoding)
+        return _decoded(read_bytes(frame), encoding)
     except (FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as error:  # each codec has its own kinds
         raise TomolensError(
             f"{frame.entry.name} is truncated or corrupt: its pixels cannot be decoded ({error})."
         ) from error
-    return words
 
 
 def read_bytes(frame: Frame) -> bytes:
     """The slice's pixel data as the file holds it."""
     encoding = frame.encoding
-    with frame.entry.open(seeking=encoding.frame_count > 1) as opened:
-        file: IO[bytes] = opened
+    size = encoding.rows * encoding.columns * encoding.bits_allocated // 8
+    with frame.entry.open(seeking=encoding.frame_count > 1) as file:
         if encoding.syntax == uids.DeflatedExplicitVRLittleEndian:
-            file = cast(Any, read_header(file).dataset).buffer
+            file.seek(cast(Header, read_header(file)).start)
+            inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), frame.offset + size)
+            return inflated[frame.offset :]
         file.seek(frame.offset)
         if encoding.syntax in _NATIVE:
-            data = file.read(encoding.rows * encoding.columns * encoding.bits_allocated // 8)
+            data = file.read(size)
         elif frame.fragments:
             data = file.read(struct.unpack("<4xI", file.read(8))[0])
         else:
             data = get_frame(cast(Any, file), frame.index, number_of_frames=encoding.frame_count)
         if frame.entry.archive and encoding.frame_count == 1:
-            opened.read()  # a zip checks its checksum only at a member's end
+            file.read()  # a zip checks its checksum only at a member's end
         return data
 
 
@@ -101,11 +103,7 @@ def _decoded(data: bytes, encoding: Encoding) -> Array:
         return np.frombuffer(imagecodecs.deflate_decode(data, raw=True, out=size), kind).reshape(shape)
     codec = _CODECS[encoding.syntax]
     # libjpeg fills a stream that stops short with grey, and says nothing.
-    if (
-        codec != "jpegxl_decode"
-        and b"\xff\xd9" not in data[-16:]
-        and b"\xff\xd9" not in data.rstrip(b"\0")[-4:]
-    ):
+    if codec != "jpegxl_decode" and b"\xff\xd9" not in data.rstrip(b"\0")[-16:]:
         raise ValueError("the compressed data has no end marker")
     values = getattr(imagecodecs, codec)(data)
     if values.shape != shape:
@@ -127,7 +125,7 @@ def _within_bits_stored(words: Array, encoding: Encoding) -> Array:
     return np.where(negative >> encoding.bits_stored == -1, negative, stored) if spare > 1 else stored
 
 
-def _lower_padding(hu: Hu, words: Array, stored: Array, frame: Frame) -> None:
+def _lower_padding(hu: Hu, words: Array, encoding: Encoding) -> None:
     rows, columns = [0, 0, -1, -1], [0, -1, 0, -1]
     corners = words[rows, columns].tolist()
     fill = max(corners, key=corners.count)
@@ -135,12 +133,16 @@ def _lower_padding(hu: Hu, words: Array, stored: Array, frame: Frame) -> None:
     at = rows[corner], columns[corner]
     if corners.count(fill) < 2 or hu[at] < PADDING_BELOW_HU:
         return
-    if (int(stored[at]) - fill) % 2 ** (8 * words.itemsize) and not frame.encoding.signed:
-        hu[words == fill] = PADDING_HU
-        return
+    limit = 2**encoding.bits_stored
+    beyond = fill < -limit // 2 if encoding.signed else fill >= limit
     # The tag alone is not enough: it often names a value that is also water or air.
-    tagged = fill & 0xFFFF == frame.encoding.padding
-    if hu[at] > AIR_HU and (tagged or hu[at] >= _HIGH_FILL_HU) and corners.count(fill) == 4:
+    suspect = hu[at] >= _HIGH_FILL_HU or (fill & 0xFFFF == encoding.padding and hu[at] > AIR_HU)
+    if beyond or suspect:
         outside = edge_runs(words == fill)
-        if not outside[hu.shape[0] // 2, hu.shape[1] // 2]:
+        if beyond or not outside[hu.shape[0] // 2, hu.shape[1] // 2]:
             hu[outside] = PADDING_HU
+
+
+def is_lossy(encoding: Encoding) -> bool:
+    """Whether the transfer syntax is one that is used to compress with loss."""
+    return encoding.syntax in (f"{_JPEG}{n}" for n in (50, 51, 53, 55, 81, 111))

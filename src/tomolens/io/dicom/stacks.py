@@ -1,6 +1,7 @@
 """From loose slices to volumes. Positions decide; numbers only separate slices that overlap."""
 
-from collections import defaultdict
+import struct
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from itertools import pairwise
 
@@ -9,19 +10,20 @@ import numpy as np
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
-from tomolens.io.dicom.frames import Frame, Phase
+from tomolens.io.dicom.frames import Frame
 from tomolens.io.dicom.pixels import read_bytes, read_hu
 from tomolens.io.entries import READ_ERRORS, Skipped
 
 Stack = list[Frame]
 _SAME_PLACE_MM = 0.01
+_MAX_COMPARED = 4
 
 
 def sort_into_stacks(frames: Iterable[Frame]) -> tuple[list[Stack], list[Skipped]]:
     """Volumes, each ascending along its normal, and the slices that belong to none."""
     stacks: list[Stack] = []
     skipped: list[Skipped] = []
-    for series in _grouped(frames, lambda frame: frame.series):
+    for series in _by_series(frames):
         grids = _by_grid(series)
         has_volume = max(map(len, grids)) > 2
         for grid in grids:
@@ -43,13 +45,12 @@ def sort_into_stacks(frames: Iterable[Frame]) -> tuple[list[Stack], list[Skipped
 def geometry_of(stack: Stack) -> Geometry:
     first = stack[0]
     along, down = np.reshape(first.orientation, (2, 3))
-    thicknesses = [frame.thickness_mm for frame in stack]
     return Geometry(
         size=(first.encoding.rows, first.encoding.columns),
         row_step_mm=down / np.linalg.norm(down) * first.pixel_mm[0],
         column_step_mm=along / np.linalg.norm(along) * first.pixel_mm[1],
         positions_mm=np.array([frame.position_mm for frame in stack]),
-        thickness_mm=max(dict.fromkeys(thicknesses), key=thicknesses.count),
+        thickness_mm=Counter(frame.thickness_mm for frame in stack).most_common(1)[0][0],
     )
 
 
@@ -62,6 +63,21 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[
     for frame in frames:
         groups[key(frame)].append(frame)
     return list(groups.values())
+
+
+def _by_series(frames: Iterable[Frame]) -> list[Stack]:
+    """Some converters give each slice its own series UID. Such slices are joined if they form a volume."""
+    groups = _grouped(frames, lambda frame: frame.series)
+    series = [group for group in groups if len(group) > 1]
+    singles = [group[0] for group in groups if len(group) == 1]
+    for alike in _grouped(singles, lambda f: (f.series.patient_id, f.series.stand_in, f.entry.folder)):
+        for grid in _by_grid(alike):
+            one_study = len({frame.series.study_uid for frame in grid}) == 1
+            if not _repeats(grid) and (one_study or (len(grid) > 2 and geometry_of(grid).is_regular)):
+                series.append(grid)
+            else:
+                series += [[frame] for frame in grid]
+    return series
 
 
 def _by_grid(frames: Stack) -> list[Stack]:
@@ -101,13 +117,12 @@ def _without_copies(stack: Stack) -> tuple[Stack, Stack]:
     originals: Stack = []
     copies: Stack = []
     for place in _by_place(stack):
-        for alike in _grouped(place, lambda frame: (frame.order[0], frame.phase[:4], frame.position_mm)):
-            # Frames of one file are never copies of each other.
-            first = alike[0]
-            originals.append(first)
-            for frame in alike[1:]:
-                is_copy = frame.entry != first.entry and _same_values(first, frame)
-                (copies if is_copy else originals).append(frame)
+        for alike in _grouped(place, lambda frame: (frame.order, frame.phase[:4], frame.position_mm)):
+            distinct: Stack = []
+            for frame in alike:
+                is_copy = any(_same_values(other, frame) for other in distinct[:_MAX_COMPARED])
+                (copies if is_copy else distinct).append(frame)
+            originals += distinct
     return _ascending(originals), copies
 
 
@@ -119,7 +134,7 @@ def _same_values(one: Frame, other: Frame) -> bool:
             if one.sop_uid != other.sop_uid:
                 return False
         return np.array_equal(read_hu(one), read_hu(other))
-    except (TomolensError, ValueError, *READ_ERRORS):
+    except (TomolensError, ValueError, struct.error, *READ_ERRORS):
         return False
 
 
@@ -134,35 +149,43 @@ def _phases(stack: Stack) -> list[Stack] | None:
         return [stack]
     if len(_by_place(stack)) == 1:
         return None
-    for field in Phase._fields:
-        parts = _grouped(stack, lambda frame, field=field: getattr(frame.phase, field))  # type: ignore[misc]
-        if len(parts) > 1:
-            if field == "acquisition":
-                parts = _joined(sorted(parts, key=lambda part: part[0].phase.acquisition))
-            else:
-                parts.sort(key=lambda part: min(frame.order for frame in part))
-            phases = [_phases(part) for part in parts] if len(parts) > 1 else [None]
-            if all(phases):
-                return [phase for found in phases for phase in found or ()]
-    return _by_instance_number(stack) or (None if repeats else [stack])
+    for field in ("image_type", "kernel", "time_point"):
+        if phases := _each_split(_by(field, stack)):
+            return phases
+    # These also change within one volume, so their parts may have to be joined again.
+    for field in ("acquisition", "stack", "folder"):
+        parts = _by(field, stack)
+        if not any(map(_repeats, parts)) and len(volumes := _joined(parts)) > 1:
+            return volumes
+    return (
+        _by_instance_number(stack) or _each_split(_by("acquisition", stack)) or (None if repeats else [stack])
+    )
+
+
+def _by(field: str, stack: Stack) -> list[Stack]:
+    """The parts that share a field of `Phase`, in the order of their making."""
+    parts = _grouped(stack, lambda frame: getattr(frame.phase, field))
+    return sorted(parts, key=lambda part: min((f.phase.acquisition, f.order, f.entry.name) for f in part))
+
+
+def _each_split(parts: list[Stack]) -> list[Stack] | None:
+    splits = [_phases(part) for part in parts] if len(parts) > 1 else [None]
+    return [phase for split in splits for phase in split or ()] if all(splits) else None
 
 
 def _interleaved(stack: Stack) -> bool:
     """Whether two passes over the same anatomy lie between each other's slices."""
-    sweeps = _sweeps(stack)
-    if sweeps and len(sweeps) > 1 and min(map(len, sweeps)) > 2 and _overlap(sweeps):
-        return True
-    gaps = np.diff(_depths(stack))
-    if len(gaps) < 3 or np.abs(gaps / gaps.min() - np.round(gaps / gaps.min())).max() < 0.01 > np.ptp(gaps):
+    passes = _grouped(stack, lambda frame: frame.phase)
+    labelled = len(passes) > 1
+    if not labelled:
+        passes = _sweeps(stack) or []
+    if len(passes) < 2 or min(map(len, passes)) < (2 if labelled else 3) or not _overlap(passes):
         return False
-    parts = _grouped(stack, lambda frame: frame.phase)
-    if len(parts) < 2 or min(map(len, parts)) < 2 or not _overlap(parts):
-        return False
-    # A volume that merely lacks a slice is uneven too, but most of its gaps are equal.
-    return (
-        bool(np.mean(np.abs(np.diff(gaps)) > 0.11) > 0.5 or all(geometry_of(p).is_regular for p in parts))
-        and not geometry_of(stack).is_regular
-    )
+    each_even = all(geometry_of(part).is_regular for part in passes)
+    if geometry_of(stack).is_regular:
+        return labelled and each_even and all(map(_is_one_sweep, passes)) and not _is_one_sweep(stack)
+    # A volume that merely lacks a slice is uneven too, but most of its gaps equal the next.
+    return each_even or (labelled and bool(np.mean(np.abs(np.diff(_depths(stack), 2)) > 0.21) > 0.7))
 
 
 def _overlap(parts: list[Stack]) -> bool:
@@ -171,17 +194,27 @@ def _overlap(parts: list[Stack]) -> bool:
 
 
 def _joined(parts: list[Stack]) -> list[Stack]:
-    """Join each acquisition to a volume that it continues, as in a step-and-shoot scan."""
+    """Join each part to the one before if it continues it, as in a step-and-shoot scan."""
     volumes = [parts[0]]
     for part in parts[1:]:
         last, new = _depths(volumes[-1]), _depths(part)
         between = max(new[0] - last[-1], last[0] - new[-1])
         usual = np.concatenate([np.diff(last), np.diff(new)]).max(initial=0) or np.inf
-        if _SAME_PLACE_MM < between < 2.5 * usual:
-            volumes[-1] = _ascending(volumes[-1] + part)
+        both = volumes[-1] + part if new[0] > last[-1] else part + volumes[-1]
+        steps = np.diff([frame.phase.acquisition for frame in both])
+        turns_back = (steps.min() < 0 < steps.max()) or (
+            len(last) > 1 and _is_one_sweep(volumes[-1]) and len(_sweeps(both) or ()) > 1
+        )
+        if _SAME_PLACE_MM < between < 2.5 * usual and not turns_back:
+            volumes[-1] = both
         else:
             volumes.append(part)
     return volumes
+
+
+def _is_one_sweep(stack: Stack) -> bool:
+    rising = [one.order < other.order for one, other in pairwise(stack)]
+    return len({frame.order for frame in stack}) == len(stack) and len(set(rising)) < 2
 
 
 def _sweeps(stack: Stack) -> list[Stack] | None:
@@ -210,6 +243,6 @@ def _by_instance_number(stack: Stack) -> list[Stack] | None:
         # Each position was imaged equally often, either in turn or all at once as in a cine scan.
         in_time = [sorted(place, key=lambda frame: frame.order) for place in places]
         phases = [list(phase) for phase in zip(*in_time, strict=True)]
-        return phases if all(len(_sweeps(phase) or ()) == 1 for phase in phases) else None
+        return phases if all(map(_is_one_sweep, phases)) else None
     is_clear = len(sweeps) <= max(2, *counts) and min(map(len, sweeps)) > 1
     return sweeps if is_clear and len(sweeps) > 1 else None

@@ -1,8 +1,5 @@
-"""An image file of any format as a scan."""
+"""An image file of any format."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from threading import Lock
 
 import numpy as np
@@ -10,55 +7,54 @@ import numpy as np
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.io.entries import Entry
-from tomolens.io.images.image import Image
+from tomolens.io.images.image import Image, refusing
+from tomolens.io.images.metaimage import open_metaimage
 from tomolens.io.images.nifti import open_nifti
+from tomolens.io.images.nrrd import open_nrrd
 from tomolens.io.names import image_suffix
 
-_OPENERS = {".nii": open_nifti, ".nii.gz": open_nifti}
-
-
-@contextmanager
-def _refusing(entry: Entry) -> Iterator[None]:
-    try:
-        yield
-    except TomolensError as error:
-        raise TomolensError(f"{entry.name}: {error}") from error
-    except (FileNotFoundError, PermissionError, MemoryError):
-        raise
-    except Exception as error:  # each format's library has its own kinds
-        raise TomolensError(f"{entry.name} is truncated or corrupt ({error}).") from error
+_OPENERS = {
+    **dict.fromkeys((".nii", ".nii.gz"), open_nifti),
+    **dict.fromkeys((".nrrd", ".nhdr"), open_nrrd),
+    **dict.fromkeys((".mha", ".mhd"), open_metaimage),
+}
 
 
 def open_image(entry: Entry) -> Image:
-    """Read the header. Here and in `load`, a damaged file is refused by name."""
-    with _refusing(entry):
+    """Read the header of a file that has an image suffix."""
+    with refusing(entry):
         image = _OPENERS[image_suffix(entry.name) or ""](entry)
-        if abs(image.geometry.slice_step_mm @ image.geometry.normal) < 1e-6:
-            raise TomolensError("Its slice spacing is zero.")
+        if not image.compression and image.data.size < max(image.start, 0) + image.skip + image.size_bytes:
+            raise TomolensError("It is truncated: it ends before its last voxel.")
+    return image
 
-    def load() -> Array:
-        with _refusing(entry):
-            values = image.load()
-            if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
-                raise TomolensError("It holds NaN or infinite values.")
-            return values
 
-    return replace(image, load=load)
+def looks_like_mask(image: Image) -> bool:
+    """Whether all values lie in 0..255. For CT the first slice settles it."""
+    if (image.slope, image.intercept) != (1, 0):
+        return False
+    if image.dtype.itemsize == 1:
+        return True
+    return _fits_a_byte(image.first_values()) and _fits_a_byte(image.load())
+
+
+def _fits_a_byte(values: Array) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 255)
 
 
 class ImageSlices:
     """The slices of an image file in HU. The file is loaded, in its stored type, when the first is wanted."""
 
     def __init__(self, image: Image) -> None:
-        self._image = image
+        self.image = image
         self._lock = Lock()
         self._stored: Array | None = None
 
     def __call__(self, index: int) -> Hu:
         with self._lock:
             if self._stored is None:
-                self._stored = self._image.load()
+                self._stored = self.image.load()[0]
         plane = self._stored[index]
-        if (self._image.slope, self._image.intercept) != (1, 0):
-            plane = plane.astype(np.float64) * self._image.slope + self._image.intercept
+        if (self.image.slope, self.image.intercept) != (1, 0):
+            plane = plane.astype(np.float64) * self.image.slope + self.image.intercept
         return plane.astype(np.float32, order="C")

@@ -1,0 +1,225 @@
+"""Write a scan as a classic CT series, derived from the one that it was read from."""
+
+import struct
+import unicodedata
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from pydicom import uid as uids
+
+from tomolens.core.parallel import ordered_map
+from tomolens.core.progress import tracked
+from tomolens.core.scan import Scan
+from tomolens.io.dicom.elements import Elements, tag_of
+from tomolens.io.dicom.encoding import Value, element, encoded, file_start, item, new_uid, public_copy
+from tomolens.io.dicom.origin import Origin, is_uid
+from tomolens.io.dicom.pixels import is_lossy
+from tomolens.io.dicom.quantising import Stored, quantised
+from tomolens.version import __version__
+
+
+def _tags(keywords: str) -> frozenset[int]:
+    return frozenset(map(tag_of, keywords.split()))
+
+
+# These describe the source's pixels, its file, or its place among other files.
+_STALE = _tags("""
+    IconImageSequence SmallestImagePixelValue LargestImagePixelValue SmallestPixelValueInSeries
+    LargestPixelValueInSeries SmallestImagePixelValueInPlane LargestImagePixelValueInPlane PixelPaddingValue
+    PixelPaddingRangeLimit ModalityLUTSequence VOILUTSequence RealWorldValueMappingSequence PixelAspectRatio
+    PlanarConfiguration NumberOfFrames ExtendedOffsetTable ExtendedOffsetTableLengths PixelDataProviderURL
+    SourceImageSequence DerivationCodeSequence InstanceCreatorUID InstanceCoercionDateTime LengthToEnd
+    MACParametersSequence OriginalAttributesSequence EncryptedAttributesSequence StorageMediaFileSetUID
+    PrivateDataElementCharacteristicsSequence RelatedGeneralSOPClassUID OriginalSpecializedSOPClassUID
+    RedPaletteColorLookupTableDescriptor GreenPaletteColorLookupTableDescriptor
+    BluePaletteColorLookupTableDescriptor RedPaletteColorLookupTableData GreenPaletteColorLookupTableData
+    BluePaletteColorLookupTableData
+""")
+_ONLY_MULTI_FRAME = _tags("""
+    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence DimensionOrganizationSequence
+    DimensionIndexSequence DimensionOrganizationType DimensionIndexValues StackID InStackPositionNumber
+    TemporalPositionIndex FrameType FrameAcquisitionNumber FrameAcquisitionDateTime FrameReferenceDateTime
+    FrameAcquisitionDuration FrameComments FrameLabel PixelPresentation VolumetricProperties
+    VolumeBasedCalculationTechnique AcquisitionContextSequence ContentQualification AcquisitionDuration
+    ReferencedRawDataSequence ReferencedImageEvidenceSequence SourceImageEvidenceSequence ConcatenationUID
+    ConcatenationFrameOffsetNumber InConcatenationNumber InConcatenationTotalNumber RepresentativeFrameNumber
+    SOPInstanceUIDOfConcatenationSource ContrastBolusAgentSequence ReconstructionPixelSpacing
+    ReconstructionFieldOfView ReconstructionAlgorithm ReconstructionAngle ConvolutionKernelGroup ImageFilter
+    ReferencedSeriesSequence FilterMaterial
+""")
+# Present even when empty, as the standard's type 2 asks.
+_REQUIRED = encoded(
+    dict.fromkeys(
+        """PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName StudyID
+        AccessionNumber PositionReferenceIndicator Manufacturer SliceThickness KVP AcquisitionNumber
+        PatientPosition""".split(),  # noqa: SIM905
+        "",
+    )
+)
+
+
+def write_series(scan: Scan, folder: Path, label: str) -> int:
+    """Write one file a slice, asking for each slice once. Returns how many values had to be clipped."""
+    series = _Series(scan)
+    folder.mkdir()
+    digits = max(4, len(str(len(scan))))
+
+    def write(index: int) -> int:
+        start, stored = series.instance(index)
+        with (folder / f"{index + 1:0{digits}}.dcm").open("wb") as file:
+            file.write(start)
+            file.write(stored.values.data)
+        return stored.clipped
+
+    return sum(tracked(ordered_map(write, range(len(scan))), label, len(scan)))
+
+
+class _Series:
+    def __init__(self, scan: Scan) -> None:
+        self.scan, self.origin = scan, Origin(scan)
+        geometry, source = scan.geometry, self.origin.geometry
+        self.same_grid = self.origin.has_grid(geometry)
+        centres = [
+            (index, (geometry.size[0] - 1) / 2, (geometry.size[1] - 1) / 2) for index in range(len(scan))
+        ]
+        self.source_index = source.to_index(geometry.to_patient(centres))[:, 0]
+        self.same_slices = self.same_grid or (
+            len(scan) == source.shape[0] and np.allclose(self.source_index, range(len(scan)), atol=0.02)
+        )
+        if self.same_slices:
+            self.source_index = np.arange(len(scan))
+        self.numbers = self._instance_numbers()
+        self.common = encoded(self._common())
+
+    def instance(self, index: int) -> tuple[bytes, Stored]:
+        """A slice's header and values."""
+        last = len(self.origin.frames) - 1
+        place = float(np.clip(self.source_index[index], 0, last))
+        nearest = round(place)
+        around = {nearest} if abs(place - nearest) < 0.02 else {int(place), int(place) + 1}
+        frame, source = self.origin.frames[nearest], self.origin.elements(nearest)
+        stored, sop_uid = quantised(self.scan.slice(index), frame), new_uid()
+        own: dict[str, Value] = {
+            "SOPInstanceUID": sop_uid,
+            "InstanceNumber": self.numbers[index],
+            "RescaleSlope": stored.slope,
+            "RescaleIntercept": stored.intercept,
+        }
+        if references := [
+            self._reference(i) for i in sorted(around) if is_uid(self.origin.frames[i].sop_uid)
+        ]:
+            own["SourceImageSequence"] = references  # type: ignore[assignment]
+        if not self.same_grid:
+            own["ImagePositionPatient"] = self.scan.geometry.positions_mm[index].round(7).tolist()
+        if is_lossy(frame.encoding):
+            own["LossyImageCompression"] = "01"
+        elements = _REQUIRED | self._inherited(source) | self.common | encoded(own)
+        if stored.padding is not None:
+            tag = tag_of("PixelPaddingValue")
+            elements[tag] = element(tag, b"SS", struct.pack("<h", stored.padding))
+        return file_start(uids.CTImageStorage, sop_uid, elements, stored.values.nbytes), stored
+
+    def _inherited(self, source: Elements) -> dict[int, bytes]:
+        dropped = set(_STALE)
+        added: dict[str, Value] = {}
+        if "PerFrameFunctionalGroupsSequence" in source:
+            dropped |= _ONLY_MULTI_FRAME
+            for agent in source.items("ContrastBolusAgentSequence")[:1]:
+                added["ContrastBolusAgent"] = agent.raw("CodeMeaning")
+        if not self.same_slices:
+            dropped |= _tags("SliceLocation ImagesInAcquisition")
+        if not source.text("SpecificCharacterSet"):
+            dropped.add(tag_of("SpecificCharacterSet"))
+        kept = {tag: value for tag, value in source.by_tag.items() if tag not in dropped}
+        return public_copy(Elements(kept, source.little)) | encoded(added)
+
+    def _reference(self, index: int) -> dict[str, Value]:
+        frame = self.origin.frames[index]
+        reference: dict[str, Value] = {
+            "ReferencedSOPClassUID": self.origin.sop_class,
+            "ReferencedSOPInstanceUID": frame.sop_uid,
+            "SpatialLocationsPreserved": "YES" if self.same_grid else "NO",
+            "PurposeOfReferenceCodeSequence": _code("121322", "Source image for image processing operation"),
+        }
+        if frame.encoding.frame_count > 1:
+            reference["ReferencedFrameNumber"] = frame.index + 1
+        return reference
+
+    def _instance_numbers(self) -> list[int]:
+        """Viewers sort by these. The source's are kept if in order, so that both series scroll alike."""
+        theirs = np.array([frame.order[0] for frame in self.origin.frames])
+        steps = np.diff(theirs)
+        falling = len(steps) > 0 and bool((steps < 0).all())
+        if self.same_slices and (falling or (steps > 0).all()) and 0 < theirs.min() <= theirs.max() < 2**31:
+            return [int(number) for number in theirs]
+        return list(range(1, len(self.scan) + 1))[:: -1 if falling else 1]
+
+    def _common(self) -> dict[str, Value]:
+        first, geometry, history = self.origin.first, self.scan.geometry, self.scan.history
+        now = datetime.now()
+        labels = " ".join(dict.fromkeys(step.label for step in history)) or "converted"
+        steps = " ".join(step.description for step in history) or "Converted, with values unchanged."
+        third = (first.text("ImageType").split("\\") + ["", "", ""])[2].strip()
+        number = first.number("SeriesNumber") or 0
+        equipment = {
+            "Manufacturer": "Tomolens",
+            "SoftwareVersions": __version__,
+            "PurposeOfReferenceCodeSequence": _code("109102", "Processing Equipment"),
+        }
+        earlier = b"".join(item(public_copy(one)) for one in first.items("ContributingEquipmentSequence"))
+        values: dict[str, Value] = {
+            "SOPClassUID": uids.CTImageStorage,
+            "Modality": "CT",
+            "ImageType": f"DERIVED\\SECONDARY\\{third or 'AXIAL'}",
+            "InstanceCreationDate": f"{now:%Y%m%d}",
+            "InstanceCreationTime": f"{now:%H%M%S}",
+            "StudyInstanceUID": self.origin.uid("StudyInstanceUID"),
+            "FrameOfReferenceUID": self.origin.uid("FrameOfReferenceUID"),
+            "SeriesInstanceUID": new_uid(),
+            "SeriesNumber": int(number) + 1000 if 0 <= number < 2**31 - 1000 else 1000,
+            "SeriesDescription": _extended(first, "SeriesDescription", labels, 64),
+            "DerivationDescription": _extended(
+                first, "DerivationDescription", f"Tomolens {__version__}, for research only. {steps}", 1024
+            ),
+            "ContributingEquipmentSequence": earlier + item(encoded(equipment)),  # type: ignore[arg-type]
+            "SamplesPerPixel": 1,
+            "PhotometricInterpretation": first.text("PhotometricInterpretation").replace("PALETTE COLOR", "")
+            or "MONOCHROME2",
+            "Rows": geometry.size[0],
+            "Columns": geometry.size[1],
+            "BitsAllocated": 16,
+            "BitsStored": 16,
+            "HighBit": 15,
+            "PixelRepresentation": 1,
+        }
+        if not self.scan.declared_units:
+            values["RescaleType"] = "HU"
+        if not self.same_grid:
+            row_mm, column_mm = geometry.pixel_mm
+            directions = np.concatenate([geometry.column_step_mm / column_mm, geometry.row_step_mm / row_mm])
+            values["ImageOrientationPatient"] = directions.round(10).tolist()
+            values["PixelSpacing"] = [round(row_mm, 10), round(column_mm, 10)]
+        if not self.same_slices:
+            values["SliceThickness"] = round(geometry.thickness_mm or geometry.spacing_mm[0], 6)
+            values["SpacingBetweenSlices"] = round(geometry.spacing_mm[0], 6)
+        return values
+
+
+def _code(value: str, meaning: str) -> Value:
+    return [{"CodeValue": value, "CodingSchemeDesignator": "DCM", "CodeMeaning": meaning}]
+
+
+def _extended(source: Elements, keyword: str, addition: str, limit: int) -> bytes:
+    """The source's text, shortened if need be, then ours in a form that its character set holds."""
+    addition = " ".join("".join(c if c.isprintable() else " " for c in addition).replace("\\", "/").split())
+    if source.text("SpecificCharacterSet") == "ISO_IR 192":
+        ours = addition.encode()[:limit].decode(errors="ignore").encode()
+    else:
+        letters = (c for c in unicodedata.normalize("NFKD", addition) if not unicodedata.combining(c))
+        ours = "".join(letters).encode("ascii", "replace")[:limit]
+    theirs, room = source.raw(keyword).strip(b" \0"), max(limit - len(ours) - 1, 0)
+    if len(theirs) > room:
+        # Only plain ASCII can be cut anywhere.
+        theirs = theirs[:room] if theirs.isascii() and b"\x1b" not in theirs else b""
+    return (theirs + b" " + ours).strip()

@@ -1,0 +1,99 @@
+"""NRRD, attached or detached, including 3D Slicer's layered segmentations."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.geometry import Geometry
+from tomolens.io.entries import Entry
+from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, completed, grid
+from tomolens.io.names import SIGNATURE
+
+_SIGNS_TO_LPS = {
+    **dict.fromkeys(("left-posterior-superior", "lps"), (1, 1, 1)),
+    **dict.fromkeys(("right-anterior-superior", "ras"), (-1, -1, 1)),
+    **dict.fromkeys(("left-anterior-superior", "las"), (1, -1, 1)),
+}
+_COMPRESSIONS: dict[str, Compression] = {
+    "raw": None,
+    "gzip": "gzip",
+    "gz": "gzip",
+    "bzip2": "bzip2",
+    "bz2": "bzip2",
+}
+_MM_PER_UNIT = {"m": 1000.0, "cm": 10.0, "um": 0.001}
+_TYPE_NAMES = {"float32": "float"}
+
+
+def open_nrrd(entry: Entry) -> Image:
+    import nrrd
+    from nrrd.reader import _determine_datatype
+
+    lines = []
+    with entry.open() as file:
+        while (line := file.readline(2**20)).strip() and len(lines) < 10**5:
+            lines.append(line.decode("utf-8", "replace"))
+        start = file.tell()
+    if not lines or not lines[0].startswith("NRRD"):
+        raise TomolensError("It is not a NRRD file.")
+    header: dict[str, Any] = dict(nrrd.read_header(iter(lines)))
+    if header["encoding"] not in _COMPRESSIONS or header.get("line skip") or header.get("lineskip"):
+        raise TomolensError("Its values are stored as text. Save it with raw or gzip encoding.")
+    data, skip = entry, header.get("byte skip", header.get("byteskip", 0))
+    if name := header.get("data file", header.get("datafile")):
+        data, start = entry.sibling(name), 0
+    sizes = [int(size) for size in header["sizes"]]
+    steps, notes = _steps(header)
+    spatial = np.flatnonzero(np.isfinite(steps).all(axis=1))
+    if len(spatial) not in (2, 3) or len(sizes) > len(spatial) + 1 or np.ptp(spatial) >= len(spatial):
+        raise TomolensError("It is not a 2D or 3D image.")
+    affine = completed(steps[spatial], np.nan_to_num(header.get("space origin", np.zeros(3))))
+    affine[:3] *= np.array(_SIGNS_TO_LPS.get(header.get("space", "").lower(), (1, 1, 1)))[:, None]
+    affine[:3] *= _MM_PER_UNIT.get(header.get("space units", ["mm"])[0], 1.0)
+    layers = int(np.prod(np.delete(sizes, spatial)))
+    return Image(
+        grid((*(sizes[axis] for axis in spatial), 1)[:3], affine, layers),
+        data,
+        _determine_datatype(header),
+        start=-1 if skip < 0 else start,
+        compression=_COMPRESSIONS[header["encoding"]],
+        skip=max(skip, 0),
+        layers=layers,
+        interleaved=bool(spatial[0]),
+        fields={key: value for key, value in header.items() if isinstance(value, str)},
+        notes=notes,
+    )
+
+
+def _steps(header: Mapping[str, Any]) -> tuple[Array, tuple[str, ...]]:
+    """One row an axis, NaN for an axis that is not space."""
+    if "space directions" in header:
+        known = header.get("space", "").lower() in _SIGNS_TO_LPS
+        return np.array(header["space directions"], float), () if known else (NO_ORIENTATION,)
+    if "spacings" in header:
+        spacings = np.asarray(header["spacings"], float)
+        steps = np.diag(spacings)[:, np.isfinite(spacings)]
+        steps[np.isnan(spacings)] = np.nan
+        return steps, (NO_ORIENTATION,)
+    return np.eye(len(header["sizes"])), (NO_ORIENTATION, "The file states no spacing; 1 mm is assumed.")
+
+
+def nrrd_header(geometry: Geometry, dtype: np.dtype[Any]) -> bytes:
+    k, j, i, origin = ("({!r},{!r},{!r})".format(*column) for column in geometry.affine[:3].T.tolist())
+    lines = [
+        "NRRD0004",
+        f"# {SIGNATURE}",
+        f"type: {_TYPE_NAMES.get(dtype.name, dtype.name)}",
+        "dimension: 3",
+        "space: left-posterior-superior",
+        "sizes: {2} {1} {0}".format(*geometry.shape),
+        f"space directions: {i} {j} {k}",
+        "kinds: domain domain domain",
+        "endian: little",
+        "encoding: gzip",
+        f"space origin: {origin}",
+    ]
+    return "\n".join([*lines, "", ""]).encode("ascii")

@@ -1,0 +1,116 @@
+"""Label volumes from other tools, put on a scan's grid by where their voxels lie in the patient."""
+
+import logging
+import re
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.findings import Mask
+from tomolens.core.geometry import Geometry
+from tomolens.core.resample import EvenStack
+from tomolens.core.scan import Scan
+from tomolens.io.entries import Entry
+from tomolens.io.images.image import Image
+from tomolens.io.images.opening import open_image
+from tomolens.io.images.saving import save_image
+from tomolens.io.names import image_suffix
+from tomolens.io.output import staged_output
+from tomolens.io.placing import LabelCanvas
+from tomolens.io.writing import even_stack, image_notes
+
+_log = logging.getLogger(__name__)
+
+
+def read_mask(path: str | PathLike[str], scan: Scan) -> Mask:
+    """A NIfTI, NRRD, MetaImage or DICOM SEG mask of `scan`, in any axis order, whole or cropped.
+
+    A mask whose voxels are not voxels of this scan is refused. Where segments overlap, the later one wins.
+    """
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise TomolensError(f"{file} is not a file." if file.exists() else f"{file} does not exist.")
+    canvas = LabelCanvas(scan.geometry, file.name)
+    if image_suffix(file):
+        names = _paint_image(open_image(Entry(file.name, str(file.absolute()))), canvas)
+    else:
+        from tomolens.io.dicom.seg_reading import paint_seg  # pydicom is slow to import
+
+        names = paint_seg(file, scan, canvas)
+    if canvas.overlaps:
+        _log.warning(
+            "Note: Segments overlap in %d voxels, which take the later one's label.", canvas.overlaps
+        )
+    return Mask(canvas.labels, scan.geometry, names)
+
+
+def write_mask(mask: Mask, path: str | PathLike[str], overwrite: bool = False) -> Path:
+    """Write an image file on the grid that the mask's scan has as an image file."""
+    if not image_suffix(Path(path)):
+        raise TomolensError(f"{path} must end in .nii.gz, .nii, .nrrd or .mha.")
+    labels = _whole(mask.labels, "The mask")
+    even = None if mask.geometry.is_regular else even_stack(mask.geometry)
+    with staged_output(path, overwrite) as staged:
+        save_image(
+            staged,
+            even.geometry if even else mask.geometry,
+            lambda index: even.labels(labels, index) if even else labels[index],
+            "Write",
+            labels.dtype.newbyteorder("<").str,
+        )
+    for note in image_notes(mask.geometry, Path(path)):
+        _log.warning("Note: %s", note)
+    return Path(path)
+
+
+def _whole(values: Array, name: str) -> Array:
+    """In the smallest unsigned type that holds them."""
+    if values.min() < 0 or values.max() >= 2**32 or (values.dtype.kind == "f" and (values % 1).any()):
+        raise TomolensError(f"{name} is not a label map: it holds negative or fractional values.")
+    return values.astype(np.min_scalar_type(int(values.max())), copy=False)
+
+
+def _paint_image(image: Image, canvas: LabelCanvas) -> dict[int, str]:
+    stored = image.load()
+    if (image.slope, image.intercept) != (1, 0):
+        scaled = stored * np.float32(image.slope) + np.float32(image.intercept)
+        stored = np.where(np.abs(scaled - np.rint(scaled)) < 0.01, np.rint(scaled), scaled)
+    layers = _whole(stored, canvas.name)
+    segments = _slicer_segments(image.fields)
+    if image.layers > 1 and not segments:
+        raise TomolensError(f"{canvas.name} holds {image.layers} volumes, not one label map.")
+    if image.layers == 1:
+        _paint(canvas, layers[0], image.geometry)
+        return {value: name for _, value, name in segments}
+    # Each of Slicer's layers has its own label values, so the segments are numbered afresh.
+    for label, (layer, value, _) in enumerate(segments, 1):
+        if layer >= image.layers:
+            raise TomolensError(f"{canvas.name} names a layer that it does not hold.")
+        _paint(canvas, (layers[layer] == value) * np.min_scalar_type(label).type(label), image.geometry)
+    return {label: name for label, (_, _, name) in enumerate(segments, 1)}
+
+
+def _paint(canvas: LabelCanvas, labels: Array, geometry: Geometry) -> None:
+    if not canvas.geometry.is_regular:
+        even = EvenStack(canvas.geometry)
+        if even.geometry.matches(geometry):  # drawn on our conversion of an uneven scan
+            canvas.paint_slices(enumerate(even.restored_labels(labels)))
+            return
+    canvas.paint(labels, geometry)
+
+
+def _slicer_segments(fields: Mapping[str, str]) -> list[tuple[int, int, str]]:
+    """Each segment's layer, label value and name. Older files have one layer a segment."""
+    numbers = sorted(int(found[1]) for key in fields if (found := re.fullmatch(r"Segment(\d+)_ID", key)))
+    return [
+        (
+            int(fields.get(f"Segment{number}_Layer", number)),
+            int(fields.get(f"Segment{number}_LabelValue", 1)),
+            fields.get(f"Segment{number}_Name", ""),
+        )
+        for number in numbers
+    ]

@@ -1,0 +1,110 @@
+"""Write findings as a DICOM measurement report (PS3.16, TID 1500)."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from highdicom import sr
+from pydicom.sr.coding import Code
+
+from tomolens.core.findings import Finding, Mask
+from tomolens.core.scan import Scan
+from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, new_uid
+from tomolens.io.dicom.evidence import EQUIPMENT, Evidence, finding_name, kind_code, short_text, tracking_uid
+from tomolens.version import __version__
+
+_DEVICE = Code("121007", "DCM", "Device")
+_CT = Code("25045-6", "LN", "CT unspecified body region")
+_CENTRE = Code("111010", "DCM", "Center")
+_COMMENT = Code("121106", "DCM", "Comment")
+_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+_MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
+_DIAMETER = Code("103339001", "SCT", "Long axis"), Code("mm", "UCUM", "mm")
+_VOLUME = Code("118565006", "SCT", "Volume"), Code("mm3", "UCUM", "cubic millimeter")
+_ATTENUATION = Code("112031", "DCM", "Attenuation Coefficient"), Code("[hnsf'U]", "UCUM", "Hounsfield unit")
+_CERTAINTY = Code("111012", "DCM", "Certainty of Finding"), Code("%", "UCUM", "Percent")
+_MEAN = Code("373098007", "SCT", "Mean")
+
+
+def write_sr(
+    scan: Scan, mask: Mask, findings: Sequence[Finding], path: str | PathLike[str], algorithm: str
+) -> Path:
+    """One measurement group a finding, with a circle on its source slice and its centre in the patient.
+
+    With no findings, the report says so in words.
+
+    Args:
+        scan: Read from DICOM; `mask` must be on its grid.
+        algorithm: The model's name.
+    """
+    evidence = Evidence(scan, mask)
+    identity = sr.AlgorithmIdentification(short_text(algorithm), __version__)
+    groups = [_group(finding, evidence, identity) for finding in findings]
+    device = sr.DeviceObserverIdentifyingAttributes(IMPLEMENTATION_UID, "Tomolens")
+    images = evidence.slices(range(len(evidence.origin.frames)))
+    # highdicom insists on a group; an empty report's is replaced below.
+    placeholder = sr.MeasurementsAndQualitativeEvaluations(sr.TrackingIdentifier(new_uid(), "none"))
+    report = sr.MeasurementReport(
+        observation_context=sr.ObservationContext(
+            observer_device_context=sr.ObserverContext(_DEVICE, device)
+        ),
+        procedure_reported=_CT,
+        imaging_measurements=groups or [placeholder],
+    )
+    if not groups:
+        items = [item for item in report[0].ContentSequence if item.name != _MEASUREMENTS]
+        outcome = sr.ContainerContentItem(_EVALUATIONS, relationship_type="CONTAINS")
+        outcome.ContentSequence = [
+            sr.TextContentItem(_COMMENT, f"No findings by {short_text(algorithm)}.", "CONTAINS")
+        ]
+        report[0].ContentSequence = [*items, outcome]
+    document = sr.Comprehensive3DSR(
+        evidence=images,
+        content=report[0],
+        series_instance_uid=new_uid(),
+        series_number=evidence.series_number(3000),
+        sop_instance_uid=new_uid(),
+        instance_number=1,
+        is_complete=True,
+        series_description=short_text(f"Tomolens {algorithm} report (research only)"),
+        **EQUIPMENT,
+    )
+    evidence.save(document, Path(path))
+    return Path(path)
+
+
+def _group(
+    finding: Finding, evidence: Evidence, algorithm: sr.AlgorithmIdentification
+) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+    geometry = evidence.origin.geometry
+    index, row, column = geometry.to_index(finding.position_mm)
+    (image,) = evidence.slices([int(np.clip(round(index), 0, geometry.shape[0] - 1))])
+    # Image coordinates are (column, row) from the corner of the first pixel, not from its centre.
+    centre = np.clip(np.array([column, row]) + 0.5, 0, geometry.size[::-1])
+    radius = finding.diameter_mm / 2 / geometry.pixel_mm[1]
+    edge = centre + np.array([radius if centre[0] < geometry.size[1] / 2 else -radius, 0])
+    measured = [
+        (_DIAMETER, finding.diameter_mm, None),
+        (_VOLUME, finding.volume_mm3, None),
+        (_ATTENUATION, finding.mean_hu, _MEAN),
+        (_CERTAINTY, 100 * finding.score, None),
+    ]
+    group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        tracking_identifier=sr.TrackingIdentifier(tracking_uid(evidence, finding), finding_name(finding)),
+        referenced_region=sr.ImageRegion(
+            "CIRCLE", np.array([centre, edge]), sr.SourceImageForRegion.from_source_image(image)
+        ),
+        finding_type=kind_code(finding.kind),
+        algorithm_id=algorithm,
+        measurements=[
+            sr.Measurement(name, round(float(value), 3), unit, derivation=derivation)
+            for (name, unit), value, derivation in measured
+            if np.isfinite(value)
+        ],
+    )
+    position = np.array([finding.position_mm], float)
+    group[0].ContentSequence.append(
+        sr.Scoord3DContentItem(_CENTRE, "POINT", position, evidence.frame_uid, relationship_type="CONTAINS")
+    )
+    return group

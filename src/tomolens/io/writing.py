@@ -1,0 +1,107 @@
+"""Write a scan as a derived DICOM series or an image file."""
+
+import logging
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tomolens.core.arrays import Hu
+from tomolens.core.errors import TomolensError
+from tomolens.core.geometry import Geometry
+from tomolens.core.resample import EvenStack
+from tomolens.core.scan import Scan
+from tomolens.io import limits
+from tomolens.io.images.nifti import is_sheared
+from tomolens.io.images.saving import save_image
+from tomolens.io.names import image_suffix
+from tomolens.io.output import staged_output
+from tomolens.io.reading import is_dicom
+from tomolens.io.sources import Source
+
+_log = logging.getLogger(__name__)
+_clipped: WeakKeyDictionary[Scan, int] = WeakKeyDictionary()
+
+
+def write(scan: Scan, out: str | PathLike[str], overwrite: bool = False) -> Path:
+    """Write a scan, in one pass over its slices, and return `out`.
+
+    Args:
+        out: One image file, if it has an image suffix. Otherwise a folder, which gets `dicom/` if the scan
+            came from DICOM and `image.nii.gz` if not.
+        overwrite: Replace what Tomolens wrote there before.
+    """
+    inputs = [scan.source.path] if isinstance(scan.source, Source) else []
+    with staged_output(out, overwrite, inputs) as staged:
+        write_into(scan, staged)
+    return Path(out).expanduser()
+
+
+def write_into(scan: Scan, staged: Path) -> Path:
+    """Write to the path that `staged_output` gave. Returns the file, or the folder of DICOM files."""
+    label = scan.history[-1].label.capitalize() if scan.history else "Write"
+    checked = replace(scan, voxels=lambda index: _checked(scan, index))
+    if _is_series(scan, staged):
+        from tomolens.io.dicom.series import write_series  # pydicom is slow to import
+
+        path = staged / "dicom"
+        _clipped[scan] = write_series(checked, path, label)
+    else:
+        path = staged if image_suffix(staged) else staged / "image.nii.gz"
+        even = checked if scan.geometry.is_regular else even_stack(scan.geometry).resampled(checked)
+        save_image(path, even.geometry, even.slice, label, "<i2")
+    for note in notes_for(scan, staged):
+        _log.warning("Note: %s", note)
+    return path
+
+
+def notes_for(scan: Scan, out: str | PathLike[str]) -> tuple[str, ...]:
+    """What writing to `out` (or its staged path) changes. Clipping is known only once it is written."""
+    if not _is_series(scan, Path(out)):
+        return image_notes(scan.geometry, Path(out))
+    if count := _clipped.get(scan):
+        return (f"{count:,} values lay outside the range that 16-bit DICOM holds, and were clipped.",)
+    return ()
+
+
+def image_notes(geometry: Geometry, path: Path) -> tuple[str, ...]:
+    """What an image file does to a geometry that it, or its readers, cannot hold."""
+    notes = []
+    if not geometry.is_regular:
+        even = even_stack(geometry)
+        geometry = even.geometry
+        notes.append(
+            f"An image file needs evenly spaced slices, so the scan was resampled: {even.summary()}."
+        )
+    if is_sheared(geometry) and image_suffix(path) not in (".nrrd", ".mha"):
+        notes.append(
+            "The tilt is kept exactly, as shear in the NIfTI sform. "
+            "Programs built on ITK may refuse that; they read .nrrd and .mha."
+        )
+    return tuple(notes)
+
+
+def even_stack(geometry: Geometry) -> EvenStack:
+    """The grid on which an image file holds uneven slices."""
+    even = EvenStack(geometry)
+    if even.geometry.shape[0] > limits.MAX_SLICES:
+        raise TomolensError(
+            f"The slices are so uneven that an image file would need {even.geometry.shape[0]:,} of them; "
+            f"the limit is {limits.MAX_SLICES:,}. Write DICOM, by naming a folder as OUT."
+        )
+    return even
+
+
+def _is_series(scan: Scan, out: Path) -> bool:
+    return is_dicom(scan) and not image_suffix(out)
+
+
+def _checked(scan: Scan, index: int) -> Hu:
+    plane = scan.slice(index)
+    if plane.shape != scan.geometry.size:
+        raise TomolensError(f"Slice {index + 1} has shape {plane.shape}, not {scan.geometry.size}.")
+    if not np.isfinite(plane).all():
+        raise TomolensError(f"Slice {index + 1} holds NaN or infinite values, so nothing was written.")
+    return plane
