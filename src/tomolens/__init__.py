@@ -1,1 +1,60 @@
-"""Deep learning for CT."""
+"""Deep learning for CT. Research software, not a medical device.
+
+Names are imported on first use, so that the command line starts at once.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tomolens.version import __version__
+
+if TYPE_CHECKING:
+    from tomolens.api import denoise, simulate_dose, train
+    from tomolens.core.errors import TomolensError
+    from tomolens.core.findings import Finding, Mask
+    from tomolens.core.geometry import Geometry
+    from tomolens.core.scan import Scan
+    from tomolens.io.masks import read_mask, write_mask
+    from tomolens.io.reading import read
+    from tomolens.io.writing import write
+    from tomolens.models.runtime import Model
+    from tomolens.tasks.catalogue import load_model
+
+__all__ = [
+    "Finding",
+    "Geometry",
+    "Mask",
+    "Model",
+    "Scan",
+    "TomolensError",
+    "__version__",
+    "denoise",
+    "load_model",
+    "read",
+    "read_mask",
+    "simulate_dose",
+    "train",
+    "write",
+    "write_mask",
+]
+_HOMES = {
+    "TomolensError": "core.errors",
+    "Finding": "core.findings",
+    "Mask": "core.findings",
+    "Geometry": "core.geometry",
+    "Scan": "core.scan",
+    "read_mask": "io.masks",
+    "write_mask": "io.masks",
+    "read": "io.reading",
+    "write": "io.writing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'tomolens' has no attribute {name!r}")
+    return getattr(import_module(f"tomolens.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -17,3 +17,9 @@ ModelName = Annotated[
     str | None, typer.Option("--model", help="A method's name (see `tomolens models`) or a run's folder.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Data = Annotated[
+    list[Path], typer.Option(metavar="DIR", help="A folder of scans, or a CSV that lists them. May be repeated.")
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")
+]

@@ -49,12 +49,13 @@ class Series:
 
 @dataclass(frozen=True)
 class Case:
-    """What a method is given, and what it should return."""
+    """What a method is given, and what it should return. `simulated` says that the input was made up."""
 
     patient: str
     name: str
     input: Scan
     reference: Scan
+    simulated: bool = False
 
 
 def data_paths(data: Data) -> list[Path]:

@@ -38,3 +38,12 @@ def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
+
+
+def to_unit(hu: Tensor) -> Tensor:
+    """-1024..3072 HU as 0..1, the scale on which the papers' networks work."""
+    return (hu + 1024) / 4096
+
+
+def to_hu(unit: Tensor) -> Tensor:
+    return unit * 4096 - 1024

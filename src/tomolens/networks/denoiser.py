@@ -20,12 +20,11 @@ class Denoiser(Network):
     """
 
     multiple = 8
-    halo = 96
     high_pass: Tensor
     low_pass: Tensor
 
     def __init__(
-        self, widths: tuple[int, int, int] = (24, 48, 64), blocks: int = 2, keep_sigma: float = 3.0, gate: bool = True
+        self, widths: tuple[int, int, int] = (24, 48, 64), blocks: int = 2, keep_sigma: float = 3.0
     ) -> None:
         super().__init__()
         fine, middle, coarse = widths
@@ -38,8 +37,8 @@ class Denoiser(Network):
         self.middle = _Residual(middle)
         self.to_coarse = nn.Conv2d(middle, coarse, 2, 2)
         self.coarse = nn.Sequential(*(_Residual(coarse) for _ in range(blocks)))
-        self.from_coarse = _GatedMerge(coarse, middle, gate)
-        self.from_middle = _GatedMerge(middle, fine, gate)
+        self.from_coarse = _GatedMerge(coarse, middle)
+        self.from_middle = _GatedMerge(middle, fine)
         self.tail = zeroed(conv(fine, 4))
 
     def forward(self, hu: Tensor) -> Tensor:
@@ -85,14 +84,12 @@ class _Residual(nn.Module):
 class _GatedMerge(nn.Module):
     """The coarser level sets how much of each finer feature is kept, as a shrinkage filter would."""
 
-    def __init__(self, coarse: int, fine: int, gate: bool) -> None:
+    def __init__(self, coarse: int, fine: int) -> None:
         super().__init__()
-        self.gated = gate
         self.gate, self.shift, self.mix = conv(coarse, fine, 1), conv(coarse, fine, 1), conv(fine, fine)
 
     def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        if self.gated:
-            fine = fine * F.interpolate(torch.sigmoid(self.gate(coarse)), scale_factor=2.0)
+        fine = fine * F.interpolate(torch.sigmoid(self.gate(coarse)), scale_factor=2.0)
         merged = fine + F.interpolate(self.shift(coarse), scale_factor=2.0)
         return merged + F.relu(self.mix(merged))
 

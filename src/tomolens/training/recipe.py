@@ -1,7 +1,7 @@
 """A recipe: typed settings, the modules to build, and the updates that one training step makes."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings, problems
+from tomolens.datasets.patients import patient_code
 from tomolens.datasets.splits import SplitSettings
 from tomolens.models.registry import METHODS
 
@@ -52,6 +53,7 @@ class Recipe(Settings):
 
     method: str
     task: str
+    name: str | None = None
     preset: str | None = None
     start_from: str | None = None
     steps: int | None = Field(None, ge=1)
@@ -82,6 +84,15 @@ class Recipe(Settings):
             raise ValueError(f"there is no table [modules.{min(missing)}]")
         return self
 
+    def portable(self) -> dict[str, Any]:
+        """The settings that decide the result, without paths or folder names, which may name patients."""
+        table = self.model_dump(mode="json", exclude={"cache", "device", "checkpoint_seconds", "validations"})
+        for side in ("validation", "test"):
+            table["split"][side] = [patient_code(name) for name in table["split"][side]]
+        if self.start_from and self.start_from not in METHODS:
+            table["start_from"] = "a run"
+        return table
+
 
 def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> Recipe:
     """A method's recipe or a TOML file, with its `preset` and then the dotted keys of `settings` applied."""
@@ -100,6 +111,23 @@ def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> 
         return Recipe.model_validate(table)
     except ValidationError as error:
         raise TomolensError(f"The recipe is not valid: {problems(error)}. See docs/training.md.") from error
+
+
+def shorthands(minutes: float | None, preset: str | None, from_scratch: bool = False) -> dict[str, Any]:
+    """The settings that `--minutes`, `--preset` and `--from-scratch` stand for."""
+    settings: dict[str, Any] = {} if minutes is None else {"minutes": minutes, "clock": "wall"}
+    return settings | ({"preset": preset} if preset else {}) | ({"start_from": ""} if from_scratch else {})
+
+
+def parse_settings(pairs: Iterable[str] | None) -> dict[str, Any]:
+    """`key=value` strings as settings."""
+    settings = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not (equals and key.strip()):
+            raise TomolensError(f"A setting is written key=value, not '{pair}'.")
+        settings[key.strip()] = parse_value(value.strip())
+    return settings
 
 
 def parse_value(text: str) -> Any:

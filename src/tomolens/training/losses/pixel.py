@@ -48,13 +48,19 @@ class Levelled(_PixelLoss):
 
 
 class LostContrast(nn.Module):
-    """The share of a faint lesion's contrast that is lost: its twin's output less the original's.
+    """The squared share of a faint lesion's contrast that is lost: its twin's output less the original's.
 
-    Squared error alone gladly trades a faint lesion for a smoother background.
+    Squared error alone gladly trades a faint lesion for a smoother background. The loss fades where the
+    noise is well above `noise_hu`, as such a lesion is then lost in the input already.
     """
+
+    def __init__(self, noise_hu: float = 20.0) -> None:
+        super().__init__()
+        self.noise_hu = noise_hu
 
     def forward(self, step: Pass) -> Tensor:
         lesion = step.batch["lesion"][1:]
         kept = ((step.output[1:] - step.output[:-1]) * lesion).sum((1, 2, 3))
         whole = lesion.square().sum((1, 2, 3))
-        return ((whole - kept) / (whole + 1e-6)).square().sum() / (whole > 0).sum().clamp(min=1)
+        visible = 1 / (1 + (step.batch["error_hu"][1:].flatten() / self.noise_hu).square())
+        return (visible * ((whole - kept) / (whole + 1e-6)).square()).sum() / (whole > 0).sum().clamp(min=1)

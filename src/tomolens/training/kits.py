@@ -1,0 +1,63 @@
+"""All that training and evaluation know about each task. Needs no PyTorch."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.scan import Scan
+from tomolens.core.settings import problems
+from tomolens.datasets.cohort import Case, Series
+from tomolens.datasets.denoising import DenoiseData
+from tomolens.datasets.noisy_patches import NoisyPatches
+from tomolens.datasets.sampling import DataSettings, Sampler
+from tomolens.metrics.conventions import RED_CNN, Convention
+from tomolens.models.runtime import Model
+from tomolens.tasks.denoise import denoise
+from tomolens.tasks.simulate import simulate
+
+
+@dataclass(frozen=True)
+class Kit:
+    """Attributes:
+    settings: The type of a recipe's `[data]` table.
+    sampler: Training batches, from a cohort, those settings and a cache folder.
+    case: A series as an input and its reference, given those settings.
+    apply: A model's answer to a case, by the same code that users run.
+    baseline: The answer without a model, on the reference's grid.
+    convention: How that answer is scored by default.
+    """
+
+    settings: type[DataSettings]
+    sampler: Callable[[list[Series], Any, Path], Sampler]
+    case: Callable[[Series, Any], Case]
+    apply: Callable[[Case, Model], Scan]
+    baseline: Callable[[Case], Scan]
+    convention: Convention
+
+    def parse(self, data: Mapping[str, Any]) -> DataSettings:
+        try:
+            return self.settings.model_validate(data)
+        except ValidationError as error:
+            raise TomolensError(f"The recipe is not valid: {problems(error, 'data.')}.") from error
+
+
+def _denoising_case(series: Series, settings: DenoiseData) -> Case:
+    if series.low is not None and series.full is not None:
+        return Case(series.patient, series.name, series.low, series.full)
+    return Case(series.patient, series.name, simulate(series.best, settings.dose[1]), series.best, True)
+
+
+KITS = {
+    "denoise": Kit(
+        DenoiseData,
+        NoisyPatches,
+        _denoising_case,
+        apply=lambda case, model: denoise(case.input, model),
+        baseline=lambda case: case.input,
+        convention=RED_CNN,
+    ),
+}

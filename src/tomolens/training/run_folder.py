@@ -1,0 +1,118 @@
+"""What a run keeps on disk. Needs no PyTorch."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from tomolens.core.errors import TomolensError
+from tomolens.io.names import UNFINISHED
+from tomolens.io.output import write_atomically
+from tomolens.models.card import CARD_FILE, NETWORK_FILE
+
+FORMAT_VERSION = 1
+WEIGHTS_FILE = "weights.safetensors"
+LOCK_FILE = ".lock"
+
+
+class Position(BaseModel):
+    """How far training has come, with its curves so far. Stored inside the checkpoint.
+
+    Attributes:
+        seconds: Time spent, on the recipe's clock.
+        curves: For each named curve, its (step, value) points.
+    """
+
+    step: int = 0
+    seconds: float = 0.0
+    curves: dict[str, list[tuple[int, float]]] = Field(default_factory=dict)
+
+
+class RunRecord(BaseModel):
+    """`run.json`: which run a folder holds, and how it ended."""
+
+    format_version: int = FORMAT_VERSION
+    recipe: dict[str, Any]
+    data: str
+    status: Literal["unfinished", "finished", "diverged", "blank"] = "unfinished"
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+    @property
+    def logs(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def curves(self) -> Path:
+        return self.path / "curves.csv"
+
+    def record(self) -> RunRecord | None:
+        """None if no run has started here."""
+        path = self.path / "run.json"
+        if not path.is_file():
+            return None
+        try:
+            record = RunRecord.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            raise TomolensError(f"{path} is damaged, or from a newer Tomolens.") from error
+        if record.format_version > FORMAT_VERSION:
+            raise TomolensError(f"{path} is from a newer Tomolens. Upgrade Tomolens.")
+        return record
+
+    def save(self, record: RunRecord) -> None:
+        write_atomically(self.path / "run.json", record.model_dump_json(indent=2).encode())
+
+    def require_usable(self) -> None:
+        """Refuse a folder that holds anything but a run."""
+        if self.path.is_file():
+            raise TomolensError(f"{self.path} is a file, and a run needs a folder.")
+        others = (p for p in self.path.glob("*") if not p.name.startswith((UNFINISHED, LOCK_FILE)))
+        if self.record() is None and any(others):
+            raise TomolensError(f"{self.path} is not empty and holds no run. Choose another folder.")
+
+    def claim(self, wanted: RunRecord, overwrite: bool) -> None:
+        """Start `wanted` here, or carry on with it if this folder holds it unfinished."""
+        found = self.record()
+        if found and overwrite:
+            self._clear()
+        elif found and (changed := _differences(found, wanted)):
+            raise TomolensError(
+                f"{self.path} holds another run, which differs in {', '.join(changed)}. "
+                "Choose another folder, or pass --overwrite."
+            )
+        elif found and found.status != "unfinished":
+            raise TomolensError(
+                f"{self.path} holds this run, which ended as '{found.status}'. "
+                "Choose another folder, or pass --overwrite."
+            )
+        self.save(wanted)
+
+    def drop_working_files(self) -> None:
+        """The cache holds patients' images, so it does not stay in a folder that will be passed on."""
+        shutil.rmtree(self.cache, ignore_errors=True)
+        self.checkpoint.unlink(missing_ok=True)
+
+    def _clear(self) -> None:
+        for name in (CARD_FILE, NETWORK_FILE, WEIGHTS_FILE, "curves.csv", "curves.png"):
+            (self.path / name).unlink(missing_ok=True)
+        shutil.rmtree(self.logs, ignore_errors=True)
+        self.drop_working_files()
+
+
+def _differences(found: RunRecord, wanted: RunRecord) -> list[str]:
+    keys = [key for key in found.recipe if found.recipe[key] != wanted.recipe.get(key)]
+    return keys + ["its scans"] * (found.data != wanted.data)
