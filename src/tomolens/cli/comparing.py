@@ -47,7 +47,9 @@ def compare(
     ] = None,
     series: Annotated[
         list[str] | None,
-        typer.Option(help="Which scan of several in REFERENCE. Repeat it for each OTHER in turn."),
+        typer.Option(
+            metavar="S", help="Which scan of several in REFERENCE. Repeat it for each OTHER in turn."
+        ),
     ] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,

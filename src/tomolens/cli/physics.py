@@ -21,7 +21,7 @@ def quality(
     out: OutFolder = None,
     dose: Annotated[
         list[float] | None,
-        typer.Option(help="A fraction of the full dose. Repeatable.  [default: 1, 0.5, 0.25]"),
+        typer.Option(metavar="D", help="A fraction of full dose. Repeatable.  [default: 1, 0.5, 0.25]"),
     ] = None,
     images: Annotated[int, typer.Option(help="Phantom images; more give narrower intervals.")] = 64,
     series: Series = None,

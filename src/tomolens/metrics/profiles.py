@@ -94,4 +94,6 @@ def _peak_clarity(image: Array, half: int, background_above_hu: float) -> Array:
     ends = runs[: half // 2] + runs[-(half // 2) :]
     highest, lowest = reduce(np.maximum, ends), reduce(np.minimum, ends)
     clarity = np.minimum(runs[half] - highest, _AMPLE_CONTRAST_HU) - 2 * (highest - lowest)
-    return np.where((runs[half] >= reduce(np.maximum, runs)) & (lowest > background_above_hu), clarity, 0)
+    # Highest across the run too, or the line would only graze the tip of something larger.
+    summit = runs[half] >= reduce(np.maximum, [*runs, ndimage.maximum_filter1d(runs[half], 3, axis=0)])
+    return np.where(summit & (lowest > background_above_hu), clarity, 0)

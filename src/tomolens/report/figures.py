@@ -129,7 +129,7 @@ def slice_panels(
     if line:
         grid[0].plot(*to_screen.transform(np.reshape(line, (2, 2))[:, ::-1]).T, color="#00e0ff", lw=1.2)
     _annotate(grid[0], hanging, right - left, on_dark=not differences)
-    bar = figure.colorbar(image, ax=grid, shrink=0.8, aspect=25, pad=0.015)
+    bar = figure.colorbar(image, ax=grid, shrink=0.85 * height / figure.get_figheight(), aspect=25, pad=0.015)
     bar.ax.set_title("HU", fontsize=8, color=_INK)
     bar.ax.tick_params(labelsize=8, colors=_INK)
     bar.ax.spines[:].set_color(_FAINT)
