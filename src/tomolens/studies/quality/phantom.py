@@ -43,7 +43,9 @@ class Phantom:
 
     def __init__(self, images: int) -> None:
         radius_mm = _distance_mm(1, (0.0, 0.0))
-        self._plain: Array = (BACKGROUND_HU + 1000) * _blurred(radius_mm - DIAMETER_MM / 2) - 1000
+        self._plain = ((BACKGROUND_HU + 1000) * _blurred(radius_mm - DIAMETER_MM / 2) - 1000).astype(
+            np.float32
+        )
         angles = np.arange(len(CONTRASTS_HU)) * 2 * np.pi / len(CONTRASTS_HU) + 0.2
         self._centres_mm = [(_INSERT_RING_MM * np.sin(at), _INSERT_RING_MM * np.cos(at)) for at in angles]
         self._inserts = sum(
