@@ -19,6 +19,7 @@ from tomolens.core.scan import Scan
 _HOLE_GAPS = 3.5
 _ALWAYS_A_HOLE_MM = 20.5
 _ROUNDING_MM = 0.101
+_MAX_TRIED = 20_000
 
 
 def runs(geometry: Geometry) -> list[range]:
@@ -152,19 +153,21 @@ def _shifted(plane: Array, shift: Array, order: int, fill: float) -> Array:
 
 
 def _interval_count(geometry: Geometry, depths: Array, stretches: list[range]) -> int:
-    """How many equal gaps to cut the stack into: as few as put a slice at each old one, if any do."""
+    """How many equal gaps to cut the stack into: a number that puts a slice at each old one, if any does."""
     within = np.delete(geometry.gaps_mm, [run.stop - 1 for run in stretches[:-1]])
     usual_mm = np.quantile(within, 0.5, method="lower") if within.size else geometry.thickness_mm or 1.0
     # As fine as the finest slices, unless one stray pair would multiply the file's size.
     step_mm = max(within.min(initial=usual_mm), usual_mm / 8)
     plain = max(round(depths[-1] / step_mm), 1)
-    coarsest = max(int(depths[-1] / (step_mm + 2 * _ROUNDING_MM)), 1)
-    for count in range(coarsest, min(int((3.1 if len(stretches) > 1 else 1.1) * plain), 20_000) + 2):
+    coarsest = max(int(depths[-1] / (step_mm + 2 * _ROUNDING_MM)), plain // 2, 1)
+    fits = []
+    for count in range(coarsest, min(int((3.1 if len(stretches) > 1 else 1.1) * plain), _MAX_TRIED) + 2):
         gap_mm = depths[-1] / count
         steps = np.rint(depths / gap_mm)
-        if np.abs(depths - steps * gap_mm).max() <= min(_ROUNDING_MM, gap_mm / 5) and np.diff(steps).all():
-            return count
-    return plain
+        error_mm = np.abs(depths - steps * gap_mm).max()
+        if error_mm <= min(_ROUNDING_MM, gap_mm / 5) and np.diff(steps).all():
+            fits.append((error_mm > 0.005, abs(count - plain), count))
+    return min(fits)[2] if fits else plain
 
 
 def _remembering(function: Callable[[int], Hu]) -> Callable[[int], Hu]:

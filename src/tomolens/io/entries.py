@@ -16,7 +16,7 @@ from typing import IO
 
 from tomolens.core.errors import TomolensError
 from tomolens.io import limits
-from tomolens.io.names import MANIFEST, UNFINISHED
+from tomolens.io.names import IN_PROGRESS, MANIFEST, UNFINISHED
 
 # What reading a damaged file or zip member raises.
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
@@ -121,7 +121,7 @@ def list_entries(path: Path) -> list[Entry | Skipped]:
     """Every file in a file, folder tree or zip, in order of name."""
     if not path.exists():
         raise TomolensError(f"{path} does not exist.")
-    if any(part.startswith(UNFINISHED) for part in path.resolve().parts):
+    if any(part.startswith(UNFINISHED) and not part.startswith(IN_PROGRESS) for part in path.resolve().parts):
         raise TomolensError(f"{path} is the unfinished output of an interrupted run.")
     if path.is_dir():
         found = _in_folder(path.absolute(), "", set())

@@ -1,10 +1,13 @@
 """File names that mean something to both the reader and the writer."""
 
+import uuid
 from pathlib import PurePath
 
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 MANIFEST = ".tomolens.json"
 UNFINISHED = ".tomolens-unfinished-"
+# What this process is still writing, and so may read back.
+IN_PROGRESS = f"{UNFINISHED}{uuid.uuid4().hex[:8]}-"
 # In the header of each image file that we write, so that --overwrite can tell it from a user's.
 SIGNATURE = "Written by Tomolens"
 

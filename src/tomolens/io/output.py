@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.io.entries import READ_ERRORS
-from tomolens.io.names import MANIFEST, SIGNATURE, UNFINISHED, image_suffix
+from tomolens.io.names import IN_PROGRESS, MANIFEST, SIGNATURE, UNFINISHED, image_suffix
 
 _MANIFEST_VERSION = 1
 _DETACHED = {".nhdr": ".nrrd", ".mhd": ".mha"}
@@ -71,7 +71,7 @@ def staged_output(
 
 
 def _unfinished_in(folder: Path) -> Path:
-    return folder / f"{UNFINISHED}{uuid.uuid4().hex[:12]}"
+    return folder / f"{IN_PROGRESS}{uuid.uuid4().hex[:8]}"
 
 
 def _lies_in(path: Path, other: Path) -> bool:

@@ -36,6 +36,8 @@ class Survey:
 def survey(path: str | PathLike[str]) -> Survey:
     """Find the scans in a file, folder tree or zip, from headers alone wherever they suffice."""
     root = Path(path).expanduser()
+    if root.name.upper() == "DICOMDIR" and root.is_file():
+        root = root.parent
     listed = list_entries(root)
     skipped = [entry for entry in listed if isinstance(entry, Skipped)]
     entries = [entry for entry in listed if isinstance(entry, Entry)]
@@ -72,7 +74,7 @@ def survey(path: str | PathLike[str]) -> Survey:
 
 def _image_scan(root: Path, entry: Entry, has_rivals: bool) -> Found | Skipped:
     image = open_image(entry)
-    if has_rivals and looks_like_mask(image):
+    if (has_rivals or (root.is_dir() and entry.name == "mask.nii.gz")) and looks_like_mask(image):
         return Skipped(entry.name, "a mask or an 8-bit picture, not HU")
     if image.layers > 1:
         raise TomolensError(
@@ -80,7 +82,8 @@ def _image_scan(root: Path, entry: Entry, has_rivals: bool) -> Found | Skipped:
         )
     source = Source(root.absolute(), image.geometry)
     notes = (*image.notes, *geometry_notes(image.geometry))
-    return Found(Scan(image.geometry, ImageSlices(image), source, notes=notes), entry.name)
+    units = "8-bit values" if image.dtype.itemsize == 1 and image.slope == 1 else None
+    return Found(Scan(image.geometry, ImageSlices(image), source, (), notes, units), entry.name)
 
 
 def _data_file(found: Found) -> str | None:

@@ -77,6 +77,7 @@ class Frame:
     thickness_mm: float | None
     slope: float
     intercept: float
+    states_rescale: bool
     units: str | None
     phase: Phase
     order: tuple[float, int]
@@ -103,8 +104,11 @@ def read_frames(entry: Entry) -> list[Frame] | Skipped | Damaged:
         with entry.open() as file:
             header = read_header(file)
             if header is None:
-                if entry.name.lower().endswith(_DICOM_SUFFIXES) or not entry.size:
-                    raise _UnusableError("not DICOM" if entry.size else "empty")
+                file.seek(0)
+                if not any(file.read(132)):
+                    raise _UnusableError("empty, or cut off before its header")
+                if entry.name.lower().endswith(_DICOM_SUFFIXES):
+                    raise _UnusableError("not DICOM")
                 return Skipped(entry.name, "not DICOM or a known image format")
             if reason := why_not_ct(header):
                 return Skipped(entry.name, reason)
@@ -158,6 +162,7 @@ def _frames(entry: Entry, header: Header, series: Series, file: IO[bytes]) -> li
                     thickness_mm=thickness if thickness and 0 < thickness < math.inf else None,
                     slope=slope,
                     intercept=intercept,
+                    states_rescale=bool(flat.text("RescaleIntercept")),
                     units=_units(flat, enhanced),
                     phase=phase,
                     order=(instance, index),

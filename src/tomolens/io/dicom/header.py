@@ -26,6 +26,7 @@ _GROUPS = (
     "FrameContentSequence",
     "SegmentIdentificationSequence",
     "FrameVOILUTSequence",
+    "FrameAnatomySequence",
     "CTImageFrameTypeSequence",
     "CTXRayDetailsSequence",
     "CTReconstructionSequence",

@@ -105,7 +105,8 @@ def _decoded(data: bytes, encoding: Encoding) -> Array:
     # libjpeg fills a stream that stops short with grey, and says nothing.
     if codec != "jpegxl_decode" and b"\xff\xd9" not in data.rstrip(b"\0")[-16:]:
         raise ValueError("the compressed data has no end marker")
-    values = getattr(imagecodecs, codec)(data)
+    # With a buffer given, a corrupt stream cannot ask for more memory than the header did.
+    values = getattr(imagecodecs, codec)(data, out=bytearray(2 * size))
     if values.shape != shape:
         raise ValueError(f"they have shape {values.shape}, but the header says {shape}")
     return values.astype(kind, copy=False)

@@ -46,7 +46,7 @@ _ONLY_MULTI_FRAME = _tags("""
     ConcatenationFrameOffsetNumber InConcatenationNumber InConcatenationTotalNumber RepresentativeFrameNumber
     SOPInstanceUIDOfConcatenationSource ContrastBolusAgentSequence ReconstructionPixelSpacing
     ReconstructionFieldOfView ReconstructionAlgorithm ReconstructionAngle ConvolutionKernelGroup ImageFilter
-    ReferencedSeriesSequence FilterMaterial
+    ReferencedSeriesSequence FilterMaterial FrameLaterality
 """)
 # Present even when empty, as the standard's type 2 asks.
 _REQUIRED = encoded(
@@ -127,8 +127,12 @@ class _Series:
             dropped |= _ONLY_MULTI_FRAME
             for agent in source.items("ContrastBolusAgentSequence")[:1]:
                 added["ContrastBolusAgent"] = agent.raw("CodeMeaning")
+        # The standard wants one of the two for any body part that may be paired; this one may be empty.
+        if "Laterality" not in source and "ImageLaterality" not in source:
+            added["ImageLaterality"] = source.text("FrameLaterality")
         if not self.same_slices:
-            dropped |= _tags("SliceLocation ImagesInAcquisition")
+            dropped |= _tags("SliceLocation DataCollectionCenterPatient ReconstructionTargetCenterPatient")
+            dropped.add(tag_of("ImagesInAcquisition"))
         if not source.text("SpecificCharacterSet"):
             dropped.add(tag_of("SpecificCharacterSet"))
         kept = {tag: value for tag, value in source.by_tag.items() if tag not in dropped}

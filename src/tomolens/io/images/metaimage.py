@@ -41,8 +41,7 @@ def open_metaimage(entry: Entry) -> Image:
     if (
         count < 2
         or fields["ElementType"] not in _TYPES
-        or not is_set("BinaryData")
-        and "BinaryData" in fields
+        or (not is_set("BinaryData") and "BinaryData" in fields)
     ):
         raise TomolensError("It is not a binary 2D or 3D image of numbers.")
     if name.upper().startswith("LIST") or ("%" in name and " " in name):

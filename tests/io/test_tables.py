@@ -1,0 +1,39 @@
+import pytest
+
+from tomolens.core.errors import TomolensError
+from tomolens.io.tables import read_csv, write_csv
+
+
+def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
+    cells = ["=1+1", "@x", "-2+3", "'=x", '폐, "a"', -3.5, "-1e3", None]
+    write_csv(tmp_path / "t.csv", ["n", "cell"], [{"n": 1, "cell": cell} for cell in cells])
+    lines = (tmp_path / "t.csv").read_text(encoding="utf-8-sig").splitlines()
+    assert lines[1:4] + lines[6:] == ["1,'=1+1", "1,'@x", "1,'-2+3", "1,-3.5", "1,-1e3", "1,"]
+    assert [row["cell"] for row in read_csv(tmp_path / "t.csv")] == [str(cell or "") for cell in cells]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_files_as_spreadsheets_save_them(tmp_path, separator):
+    content = "\ufeff\r\n Case ID ,SCORE,\r\n\r\n a ,1,\r\n,,\r\nb\r\n".replace(",", separator)
+    (tmp_path / "t.csv").write_bytes(content.encode())
+    assert read_csv(tmp_path / "t.csv", ["case_id"]) == [
+        {"case_id": "a", "score": "1"},
+        {"case_id": "b", "score": ""},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"b,c\n", "line 1: no column named a"),
+        (b"a,A\n", "twice"),
+        (b"a,b\n\n1,2,5\n", "line 3: 3 cells"),
+        (b'a,b\n1,"2\n', "line 2"),
+        (b"a\ncaf\xe9\n", "line 2: not UTF-8"),
+    ],
+)
+def test_errors_name_the_cause(tmp_path, content, cause):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(TomolensError, match=cause):
+        read_csv(tmp_path / "t.csv", ["a"])
