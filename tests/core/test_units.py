@@ -16,6 +16,7 @@ NOISE = np.random.default_rng(0).normal(size=HU.shape)
         ((HU + 1024) / 4096, "normalised"),
         ((HU - HU.mean()) / HU.std() + NOISE / 3, "standardised"),
         (((HU + 160) / 400 * 255).clip(0, 255).round(), "8-bit"),
+        ((HU > 0) * 3, "mask"),
         (HU + 1024, "not been subtracted"),
         (np.where(np.arange(32) < 3, -2000, HU + 1024), "not been subtracted"),
         (HU - 1024, "twice"),

@@ -163,6 +163,14 @@ def test_a_short_compressed_stream_is_refused(tmp_path, syntax):
         read(path)
 
 
+def test_compressed_pixels_labelled_as_plain_are_refused(tmp_path):
+    syntax = "1.2.840.10008.1.2.1.98"
+    path = save_compressed(ct_slices(HU[:1])[0], tmp_path / "x", syntax)
+    path.write_bytes(path.read_bytes().replace(syntax.encode(), syntax[:-3].encode() + bytes(3)))
+    with pytest.raises(TomolensError, match="transfer syntax says not"):
+        read(path)
+
+
 def test_damage_elsewhere_does_not_block_a_scan(tmp_path):
     write_series(tmp_path / "good", HU, SeriesInstanceUID="1.2.3")
     bad = write_series(tmp_path / "bad", HU) / "001.dcm"

@@ -47,8 +47,10 @@ def _judge(scan: Scan, count: int) -> str | None:
     if low > -8 and high < 20 and abs(values.std() - 1) < 0.5 and (values % 1).any():
         return f"{span}, as in a standardised image"
     # Noise in a real crop does not stop at exactly 0 or 255; a window piles values up there.
-    piled = (values == 0).mean() > 0.02 or (low, high) == (0, 255)
-    if low >= 0 and high <= 255 and (piled or (high > 200 and width_mm > _WIDER_THAN_A_CROP_MM)):
+    zeros = (values == 0).mean()
+    piled = zeros > max(0.02, 5 * _share(values, 0, 1.5), 10 / values.size) or (low, high) == (0, 255)
+    is_mask = low == 0 and zeros > 0.5
+    if low >= 0 and high <= 255 and (piled or is_mask or (high > 200 and width_mm > _WIDER_THAN_A_CROP_MM)):
         return f"{span}, as in an 8-bit picture or a mask"
     if _is_offset(values, width_mm):
         return f"{span} with soft tissue near 1024, so the offset of 1024 has not been subtracted"

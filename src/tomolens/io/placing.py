@@ -87,4 +87,4 @@ class LabelCanvas:
             affine[:, 3] += (labels.shape[axis] - 1) * affine[:, axis]
             affine[:, axis] *= -1
         order.insert(0, 3 - sum(order))
-        return np.flip(labels, flipped).transpose(order), affine[:, [*order, 3]]
+        return np.flip(labels, tuple(flipped)).transpose(order), affine[:, [*order, 3]]

@@ -14,7 +14,7 @@ from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, new_uid
 from tomolens.io.dicom.evidence import EQUIPMENT, Evidence, finding_name, kind_code, short_text, tracking_uid
 from tomolens.version import __version__
 
-_DEVICE = Code("121007", "DCM", "Device")
+_DEVICE = sr.CodedConcept("121007", "DCM", "Device")
 _CT = Code("25045-6", "LN", "CT unspecified body region")
 _CENTRE = Code("111010", "DCM", "Center")
 _COMMENT = Code("121106", "DCM", "Comment")
@@ -55,9 +55,8 @@ def write_sr(
     if not groups:
         items = [item for item in report[0].ContentSequence if item.name != _MEASUREMENTS]
         outcome = sr.ContainerContentItem(_EVALUATIONS, relationship_type="CONTAINS")
-        outcome.ContentSequence = [
-            sr.TextContentItem(_COMMENT, f"No findings by {short_text(algorithm)}.", "CONTAINS")
-        ]
+        comment = sr.TextContentItem(_COMMENT, f"No findings by {short_text(algorithm)}.", "CONTAINS")
+        outcome.ContentSequence = sr.ContentSequence([comment])
         report[0].ContentSequence = [*items, outcome]
     document = sr.Comprehensive3DSR(
         evidence=images,

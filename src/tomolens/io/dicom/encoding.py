@@ -12,8 +12,8 @@ from pydicom import uid as uids
 from tomolens.io.dicom.elements import LONG_VRS, PIXEL_DATA, Elements, items_of, standard_vr, tag_of
 from tomolens.version import __version__
 
-# Text must be ASCII; anything else comes as bytes, in the file's character set.
-Value: TypeAlias = "bytes | str | int | float | Sequence[float] | list[Mapping[str, Value]]"
+# Text beyond ASCII comes as bytes in the file's character set, and a sequence as its joined items.
+Value: TypeAlias = bytes | str | int | float | Sequence[float]
 
 IMPLEMENTATION_UID = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, 'Tomolens').int}"
 _WORD_BYTES = {
@@ -75,9 +75,7 @@ def _value_bytes(vr: bytes, value: Value) -> bytes:
         return value if isinstance(value, bytes) else value.encode("latin-1")
     if isinstance(value, int | float):
         return struct.pack("<H", value) if vr == b"US" else decimal(value).encode()
-    if vr == b"SQ":
-        return b"".join(item(encoded(values)) for values in value)  # type: ignore[arg-type]
-    return "\\".join(map(decimal, value)).encode()  # type: ignore[arg-type]
+    return "\\".join(map(decimal, value)).encode()
 
 
 def public_copy(source: Elements) -> dict[int, bytes]:

@@ -114,7 +114,8 @@ class Evidence:
         image = Dataset()
         image.file_meta = FileMetaDataset()
         image.file_meta.TransferSyntaxUID = uids.ExplicitVRLittleEndian
-        image.update(dict.fromkeys(_REQUIRED, ""))
+        for keyword in _REQUIRED:
+            _put(image, keyword, "")
         image.SOPClassUID, image.SOPInstanceUID, image.Modality = uids.CTImageStorage, new_uid(), "CT"
         image.StudyInstanceUID, image.SeriesInstanceUID = self._study_uid, self._series_uid
         image.FrameOfReferenceUID, image.PositionReferenceIndicator = self.frame_uid, ""

@@ -96,7 +96,7 @@ def _problem(stack: Stack, geometry: Geometry, damaged: list[Damaged]) -> str | 
         return str(error)
     unscaled = next((frame for frame in stack if not frame.states_rescale), None)
     if unscaled and any(frame.intercept for frame in stack):
-        return f"{unscaled.entry.name} lacks the rescale intercept that the other slices have, so it is not in HU."
+        return f"{unscaled.entry.name} lacks the rescale intercept that the other slices have."
     # A file that is too damaged to name its series is judged by its folder and its name.
     places = {(frame.entry.folder, _name_style(frame.entry)) for frame in stack} if damaged else set()
     joined = stack[0].series != stack[-1].series

@@ -200,11 +200,13 @@ def _locate(
         if length >= size * count + max(2, encoding.columns * encoding.bits_allocated // 8):
             raise _UnusableError("corrupt: it has more pixels than its rows and columns allow")
         return [(start + index * size, 0) for index in range(count)]
+    if encoding.syntax in uids.UncompressedTransferSyntaxes:
+        raise _UnusableError("corrupt: its pixels are compressed, but its transfer syntax says not")
     if count > 1:
         # Noting each frame's place now keeps the time to read them all linear.
         file.seek(start)
-        parse_basic_offsets(file)  # type: ignore[arg-type]
-        found, offsets = parse_fragments(file)  # type: ignore[arg-type]
+        parse_basic_offsets(file)
+        found, offsets = parse_fragments(file)
         if found < count:
             raise _UnusableError("truncated")
         if found == count:

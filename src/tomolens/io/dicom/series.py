@@ -11,7 +11,7 @@ from pydicom import uid as uids
 from tomolens.core.parallel import ordered_map
 from tomolens.core.progress import tracked
 from tomolens.core.scan import Scan
-from tomolens.io.dicom.elements import Elements, tag_of
+from tomolens.io.dicom.elements import Elements, standard_vr, tag_of
 from tomolens.io.dicom.encoding import Value, element, encoded, file_start, item, new_uid, public_copy
 from tomolens.io.dicom.origin import Origin, is_uid
 from tomolens.io.dicom.pixels import is_lossy
@@ -49,14 +49,14 @@ _ONLY_MULTI_FRAME = _tags("""
     ReferencedSeriesSequence FilterMaterial FrameLaterality
 """)
 # Present even when empty, as the standard's type 2 asks.
-_REQUIRED = encoded(
-    dict.fromkeys(
-        """PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName StudyID
+_REQUIRED = {
+    tag: element(tag, standard_vr(tag), b"")
+    for tag in _tags("""
+        PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName StudyID
         AccessionNumber PositionReferenceIndicator Manufacturer SliceThickness KVP AcquisitionNumber
-        PatientPosition""".split(),  # noqa: SIM905
-        "",
-    )
-)
+        PatientPosition
+    """)
+}
 
 
 def write_series(scan: Scan, folder: Path, label: str) -> int:
@@ -109,7 +109,7 @@ class _Series:
         if references := [
             self._reference(i) for i in sorted(around) if is_uid(self.origin.frames[i].sop_uid)
         ]:
-            own["SourceImageSequence"] = references  # type: ignore[assignment]
+            own["SourceImageSequence"] = b"".join(item(encoded(reference)) for reference in references)
         if not self.same_grid:
             own["ImagePositionPatient"] = self.scan.geometry.positions_mm[index].round(7).tolist()
         if is_lossy(frame.encoding):
@@ -125,7 +125,7 @@ class _Series:
         added: dict[str, Value] = {}
         if "PerFrameFunctionalGroupsSequence" in source:
             dropped |= _ONLY_MULTI_FRAME
-            for agent in source.items("ContrastBolusAgentSequence")[:1]:
+            for agent in _readable_items(source, "ContrastBolusAgentSequence")[:1]:
                 added["ContrastBolusAgent"] = agent.raw("CodeMeaning")
         # The standard wants one of the two for any body part that may be paired; this one may be empty.
         if "Laterality" not in source and "ImageLaterality" not in source:
@@ -164,14 +164,17 @@ class _Series:
         now = datetime.now()
         labels = " ".join(dict.fromkeys(step.label for step in history)) or "converted"
         steps = " ".join(step.description for step in history) or "Converted, with values unchanged."
-        third = (first.text("ImageType").split("\\") + ["", "", ""])[2].strip()
+        third = "".join(first.text("ImageType").split("\\")[2:3]).strip()
+        inverted = first.text("PhotometricInterpretation") == "MONOCHROME1"
         number = first.number("SeriesNumber") or 0
         equipment = {
             "Manufacturer": "Tomolens",
             "SoftwareVersions": __version__,
             "PurposeOfReferenceCodeSequence": _code("109102", "Processing Equipment"),
         }
-        earlier = b"".join(item(public_copy(one)) for one in first.items("ContributingEquipmentSequence"))
+        earlier = b"".join(
+            item(public_copy(one)) for one in _readable_items(first, "ContributingEquipmentSequence")
+        )
         values: dict[str, Value] = {
             "SOPClassUID": uids.CTImageStorage,
             "Modality": "CT",
@@ -186,10 +189,9 @@ class _Series:
             "DerivationDescription": _extended(
                 first, "DerivationDescription", f"Tomolens {__version__}, for research only. {steps}", 1024
             ),
-            "ContributingEquipmentSequence": earlier + item(encoded(equipment)),  # type: ignore[arg-type]
+            "ContributingEquipmentSequence": earlier + item(encoded(equipment)),
             "SamplesPerPixel": 1,
-            "PhotometricInterpretation": first.text("PhotometricInterpretation").replace("PALETTE COLOR", "")
-            or "MONOCHROME2",
+            "PhotometricInterpretation": "MONOCHROME1" if inverted else "MONOCHROME2",
             "Rows": geometry.size[0],
             "Columns": geometry.size[1],
             "BitsAllocated": 16,
@@ -210,8 +212,16 @@ class _Series:
         return values
 
 
+def _readable_items(source: Elements, keyword: str) -> list[Elements]:
+    """A damaged sequence that says nothing of the pixels is left out."""
+    try:
+        return source.items(keyword)
+    except (EOFError, ValueError):
+        return []
+
+
 def _code(value: str, meaning: str) -> Value:
-    return [{"CodeValue": value, "CodingSchemeDesignator": "DCM", "CodeMeaning": meaning}]
+    return item(encoded({"CodeValue": value, "CodingSchemeDesignator": "DCM", "CodeMeaning": meaning}))
 
 
 def _extended(source: Elements, keyword: str, addition: str, limit: int) -> bytes:

@@ -32,7 +32,7 @@ def open_nrrd(entry: Entry) -> Image:
     import nrrd
     from nrrd.reader import _determine_datatype
 
-    lines = []
+    lines: list[str] = []
     with entry.open() as file:
         while (line := file.readline(2**20)).strip() and len(lines) < 10**5:
             lines.append(line.decode("utf-8", "replace"))
