@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tomolens.version import __version__
 
 if TYPE_CHECKING:
-    from tomolens.api import denoise, simulate_dose, train
+    from tomolens.api import denoise, simulate_dose, train, upscale
     from tomolens.core.errors import TomolensError
     from tomolens.core.findings import Finding, Mask
     from tomolens.core.geometry import Geometry
@@ -34,6 +34,7 @@ __all__ = [
     "read_mask",
     "simulate_dose",
     "train",
+    "upscale",
     "write",
     "write_mask",
 ]

@@ -1,7 +1,7 @@
 """The functions that `import tomolens` offers. Each returns its result whole, in memory."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +24,24 @@ def denoise(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Sca
     from tomolens.tasks.denoise import denoise
 
     return denoise(scan, model, strength).loaded()
+
+
+def upscale(
+    scan: Scan,
+    scale: int | None = None,
+    slice_mm: float | None = None,
+    model: ModelChoice | Sequence[ModelChoice] = None,
+) -> Scan:
+    """The scan on a finer grid over the same extent.
+
+    Args:
+        scale: 2 or 4 times the rows and columns. 2 if `slice_mm` is not given either.
+        slice_mm: The new slice thickness.
+        model: One in place of the default for its direction, or one for each direction.
+    """
+    from tomolens.tasks.upscale import upscale
+
+    return upscale(scan, scale, slice_mm, model).loaded()
 
 
 def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:

@@ -38,6 +38,7 @@ def main() -> None:
     """Run the command line, turning each refusal into a message and exit status 1."""
     # As an exception, a polite kill lets unfinished output be cleared away.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with progress_bars():
             app()

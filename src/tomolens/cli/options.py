@@ -6,9 +6,12 @@ from typing import Annotated
 import typer
 
 Input = Annotated[
-    Path, typer.Argument(metavar="INPUT", help="A DICOM file, folder or zip, or a NIfTI, NRRD or MetaImage file.")
+    Path,
+    typer.Argument(metavar="INPUT", help="A DICOM file, folder or zip, or a NIfTI, NRRD or MetaImage file."),
 ]
-Out = Annotated[Path, typer.Argument(metavar="OUT", help="A folder to make, or one image file such as x.nii.gz.")]
+Out = Annotated[
+    Path, typer.Argument(metavar="OUT", help="A folder to make, or one image file such as x.nii.gz.")
+]
 Series = Annotated[
     str | None, typer.Option(help="Which scan of several: its number in `tomolens info`, or its series UID.")
 ]
@@ -18,7 +21,8 @@ ModelName = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Data = Annotated[
-    list[Path], typer.Option(metavar="DIR", help="A folder of scans, or a CSV that lists them. May be repeated.")
+    list[Path],
+    typer.Option(metavar="DIR", help="A folder of scans, or a CSV that lists them. May be repeated."),
 ]
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")

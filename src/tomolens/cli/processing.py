@@ -1,5 +1,107 @@
-"""Commands."""
+"""The commands that turn one scan into another, and `demo` and `models`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tomolens.cli.console import say, say_notes
+from tomolens.cli.options import Input, Json, ModelName, Out, Overwrite, Series
+
+if TYPE_CHECKING:
+    from tomolens.jobs import Job
+
 app = typer.Typer()
+
+NoReport = Annotated[bool, typer.Option("--no-report", help="Skip report.html.")]
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Argument(metavar="[OUT]", help="A folder to make.")] = Path("tomolens-demo"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Try everything on a built-in phantom."""
+    from tomolens.demo import PICTURE, run_demo
+    from tomolens.io.names import image_suffix
+
+    if image_suffix(out):
+        raise typer.BadParameter(f"OUT must be a folder, but {out} is named as an image file.")
+    say(run_demo(out, overwrite))
+    for name in (PICTURE, "denoised/report.html", "upscaled/report.html"):
+        print(out / name)
+
+
+@app.command()
+def denoise(
+    source: Input,
+    out: Out,
+    strength: Annotated[float, typer.Option(help="From 0, the input's own values, to 1.")] = 1.0,
+    model: ModelName = None,
+    series: Series = None,
+    overwrite: Overwrite = False,
+    no_report: NoReport = False,
+) -> None:
+    """Remove noise from a scan."""
+    from tomolens.jobs import Denoise
+
+    _run(Denoise(model, strength), source, out, series, overwrite, no_report)
+
+
+@app.command()
+def upscale(
+    source: Input,
+    out: Out,
+    scale: Annotated[
+        int | None, typer.Option(metavar="2|4", help="Divide each pixel.  [default: 2, without --slice-mm]")
+    ] = None,
+    slice_mm: Annotated[float | None, typer.Option(metavar="MM", help="Make slices this thin.")] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(help="A method's name or a run's folder; at most one a direction.")
+    ] = None,
+    series: Series = None,
+    overwrite: Overwrite = False,
+    no_report: NoReport = False,
+) -> None:
+    """Make pixels smaller, slices thinner, or both."""
+    from tomolens.jobs import Upscale
+
+    _run(Upscale(tuple(model or ()), scale, slice_mm), source, out, series, overwrite, no_report)
+
+
+@app.command()
+def simulate(
+    source: Input,
+    out: Out,
+    dose: Annotated[float, typer.Option(help="A fraction of the scan's own dose.")] = 0.25,
+    seed: Annotated[int, typer.Option(help="Another seed draws other noise.")] = 0,
+    series: Series = None,
+    overwrite: Overwrite = False,
+    no_report: NoReport = False,
+) -> None:
+    """Add the noise that a scan would have at a lower dose."""
+    from tomolens.jobs import Simulate
+
+    _run(Simulate(dose, seed), source, out, series, overwrite, no_report)
+
+
+@app.command()
+def models(as_json: Json = False) -> None:
+    """List every method, and the card of each shipped model."""
+    from tomolens.cli.results import print_tables
+    from tomolens.models.registry import METHODS
+    from tomolens.report.model import cards_as_markdown, methods_table
+
+    if as_json:
+        print(json.dumps([method.as_record() for method in METHODS.values()], indent=1))
+    else:
+        print_tables([methods_table()])
+        print(f"\n{cards_as_markdown()}")
+
+
+def _run(job: "Job", source: Path, out: Path, series: str | None, overwrite: bool, no_report: bool) -> None:
+    from tomolens.jobs import run_job
+
+    say_notes(run_job(job, source.expanduser(), out, series, overwrite, not no_report).notes)
+    print(out)

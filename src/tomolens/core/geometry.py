@@ -52,7 +52,9 @@ class Geometry:
             raise TomolensError("The slices are not a volume: their positions repeat or change direction.")
 
     @classmethod
-    def from_affine(cls, shape: tuple[int, ...], affine: ArrayLike, thickness_mm: float | None = None) -> Self:
+    def from_affine(
+        cls, shape: tuple[int, ...], affine: ArrayLike, thickness_mm: float | None = None
+    ) -> Self:
         """From a 4x4 matrix that takes (slice, row, column, 1) to LPS mm."""
         step, row, column, origin = np.asarray(affine, dtype=np.float64)[:3].T
         positions = origin + np.arange(shape[0])[:, None] * step

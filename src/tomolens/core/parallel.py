@@ -4,7 +4,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from threading import local
+from functools import cache, lru_cache
+from threading import Lock, local
 from typing import TypeVar
 
 from tomolens.core.errors import TomolensError
@@ -50,3 +51,20 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def remembering(function: Callable[[int], Result]) -> Callable[[int], Result]:
+    """Keep the latest results, and let a second thread wait for one instead of computing it again."""
+    guard = Lock()
+
+    @lru_cache(maxsize=4 * thread_count() + 4)
+    def slot(index: int) -> tuple[Lock, Callable[[], Result]]:
+        return Lock(), cache(lambda: function(index))
+
+    def remembered(index: int) -> Result:
+        with guard:
+            lock, result = slot(index)
+        with lock:
+            return result()
+
+    return remembered

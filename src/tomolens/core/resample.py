@@ -1,10 +1,8 @@
 """Changes of grid that keep every voxel's place in the patient."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
 from itertools import pairwise
-from threading import Lock
 
 import numpy as np
 
@@ -12,7 +10,7 @@ from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.padding import PADDING_BELOW_HU, PADDING_HU
-from tomolens.core.parallel import thread_count
+from tomolens.core.parallel import remembering
 from tomolens.core.scan import Scan
 
 # One or two missing slices can be bridged; across more, anatomy would be invented.
@@ -107,7 +105,7 @@ class EvenStack:
 
     def resampled(self, scan: Scan) -> Scan:
         """The scan on this grid, lazily. Read in order, it asks for each old slice once."""
-        old = _remembering(lambda index: self._in_line(scan.slice(index), index))
+        old = remembering(lambda index: self._in_line(scan.slice(index), index))
 
         def plane(index: int) -> Hu:
             place = self.places[index]
@@ -168,20 +166,3 @@ def _interval_count(geometry: Geometry, depths: Array, stretches: list[range]) -
         if error_mm <= min(_ROUNDING_MM, gap_mm / 5) and np.diff(steps).all():
             fits.append((error_mm > 0.005, abs(count - plain), count))
     return min(fits)[2] if fits else plain
-
-
-def _remembering(function: Callable[[int], Hu]) -> Callable[[int], Hu]:
-    """Keep the latest results, and let a second thread wait for one instead of computing it again."""
-    guard = Lock()
-
-    @lru_cache(maxsize=4 * thread_count() + 4)
-    def slot(index: int) -> tuple[Lock, Callable[[], Hu]]:
-        return Lock(), cache(lambda: function(index))
-
-    def remembered(index: int) -> Hu:
-        with guard:
-            lock, result = slot(index)
-        with lock:
-            return result()
-
-    return remembered

@@ -49,13 +49,13 @@ class Series:
 
 @dataclass(frozen=True)
 class Case:
-    """What a method is given, and what it should return. `simulated` says that the input was made up."""
+    """What a method is given, and what it should return. `simulation` says how the input was made, if it was."""
 
     patient: str
     name: str
     input: Scan
     reference: Scan
-    simulated: bool = False
+    simulation: str = ""
 
 
 def data_paths(data: Data) -> list[Path]:

@@ -87,7 +87,9 @@ def noise_sources(cohort: list[Series], settings: DenoiseData, cache: Path) -> l
     return sources
 
 
-def _source(series: Series, kind: Kind, scan: Scan, indices: list[int], slab: int, cache: Path) -> NoiseSource:
+def _source(
+    series: Series, kind: Kind, scan: Scan, indices: list[int], slab: int, cache: Path
+) -> NoiseSource:
     own_noise, pixel_mm = estimate_noise(scan), float(np.mean(scan.geometry.pixel_mm))
 
     def pair(index: int) -> list[Hu]:

@@ -37,7 +37,9 @@ class NoisyPatches:
         for source in self.sources:
             counts[source.kind] += len(source.stack)
         self.description = " and ".join(f"{count} {_KIND_WORDS[kind]}" for kind, count in counts.items())
-        shares = {kind: settings.pair_share if kind == "pairs" else 1 - settings.pair_share for kind in counts}
+        shares = {
+            kind: settings.pair_share if kind == "pairs" else 1 - settings.pair_share for kind in counts
+        }
         if len(counts) == 1:
             shares = dict.fromkeys(counts, 1.0)
         self.chances = [shares[s.kind] * len(s.stack) / counts[s.kind] for s in self.sources]
@@ -76,7 +78,9 @@ class NoisyPatches:
             "lesion": np.zeros_like(target[None]),
         }
 
-    def _noisy_pair(self, source: NoiseSource, full: Hu, noise: Hu, rng: np.random.Generator) -> tuple[Hu, Hu]:
+    def _noisy_pair(
+        self, source: NoiseSource, full: Hu, noise: Hu, rng: np.random.Generator
+    ) -> tuple[Hu, Hu]:
         settings, sign = self.settings, rng.choice(np.float32([-1, 1]))
         if source.kind == "pairs":
             return full + noise * (sign if settings.mirror_noise else 1), full
@@ -109,4 +113,9 @@ def _twin(sample: Sample, pixel_mm: float, rng: np.random.Generator) -> Sample:
     row, column = (0.5 + rng.uniform(-0.15, 0.15, 2)) * shape[0]
     contrast_hu = rng.choice([-1, 1]) * rng.uniform(20, 45)
     lesion = contrast_hu * disc(shape, (row, column), rng.uniform(6, 10), pixel_mm)[None]
-    return {**sample, "input": sample["input"] + lesion, "target": sample["target"] + lesion, "lesion": lesion}
+    return {
+        **sample,
+        "input": sample["input"] + lesion,
+        "target": sample["target"] + lesion,
+        "lesion": lesion,
+    }

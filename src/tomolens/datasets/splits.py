@@ -8,7 +8,7 @@ from pydantic import Field
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings
-from tomolens.datasets.cohort import Series
+from tomolens.datasets.cohort import Case, Series
 from tomolens.datasets.patients import CUSTOMARY_TEST_PATIENT, patient_code, short_hash
 
 
@@ -42,7 +42,9 @@ def split_cohort(cohort: list[Series], settings: SplitSettings | None = None) ->
         for name in names:
             code = name if name in sides else patient_code(name)
             if code not in sides:
-                raise TomolensError(f"split.{side} names a patient who is not in the data: {', '.join(sides)}.")
+                raise TomolensError(
+                    f"split.{side} names a patient who is not in the data: {', '.join(sides)}."
+                )
             if sides[code] == "test" and side != "test":
                 raise TomolensError(f"Patient {code} is a test patient, and cannot be used for validation.")
             sides[code] = side
@@ -59,7 +61,7 @@ def split_cohort(cohort: list[Series], settings: SplitSettings | None = None) ->
     )
 
 
-def patients_of(cohort: Iterable[Series]) -> list[str]:
+def patients_of(cohort: Iterable[Series | Case]) -> list[str]:
     return sorted({series.patient for series in cohort})
 
 

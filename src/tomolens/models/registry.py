@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from tomolens.models.card import Card
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -21,6 +24,22 @@ class Method:
     def shipped_folder(self) -> Path | None:
         return SHIPPED / self.name if (SHIPPED / self.name).is_dir() else None
 
+    @property
+    def card(self) -> Card | None:
+        """Of its shipped model, if it has one."""
+        return Card.read(self.shipped_folder) if self.shipped_folder else None
+
+    @property
+    def availability(self) -> str:
+        if self.function:
+            return "needs no training"
+        return "shipped" if self.shipped_folder else "train it first"
+
+    def as_record(self) -> dict[str, Any]:
+        card = self.card
+        fields = {key: getattr(self, key) for key in ("name", "task", "summary", "availability")}
+        return {**fields, "card": card.model_dump(mode="json") if card else None}
+
 
 _METHODS = [
     Method("denoise", "denoise", "Tomolens's default denoiser, a gated half-resolution U-Net"),
@@ -31,5 +50,18 @@ _METHODS = [
     Method("k-svd", "denoise", "Sparse coding on a learned dictionary (Elad and Aharon 2006)", "ksvd:ksvd"),
     Method("nlm", "denoise", "Non-local means (Buades et al. 2005)", "filters:non_local_means"),
     Method("tv", "denoise", "Total variation (Chambolle 2004)", "filters:total_variation"),
+    Method("upscale", "upscale", "Tomolens's default upscaler in the plane"),
+    Method("srcnn", "upscale", "Three-layer super-resolution CNN (Dong et al. 2016), as studied on CT"),
+    Method("msrgan", "upscale", "Multi-scale residual GAN with a distance-transform loss"),
+    Method("fsrcnn", "upscale", "Fast super-resolution CNN (Dong et al. 2016)"),
+    Method("rdn", "upscale", "Residual dense network (Zhang et al. 2018)"),
+    Method("srgan", "upscale", "Super-resolution GAN (Ledig et al. 2017)"),
+    Method("gan-circle", "upscale", "Cycle-consistent Wasserstein GAN (You et al. 2020)"),
+    Method("ctf", "upscale", "CTF-style: dictionary regression, then self-example refinement"),
+    Method("bicubic", "upscale", "Bicubic interpolation", "interpolation:unchanged"),
+    Method("upscale-slices", "upscale-slices", "Tomolens's default upscaler across slices"),
+    Method(
+        "cubic", "upscale-slices", "Cubic spline interpolation across slices", "interpolation:cubic_slices"
+    ),
 ]
 METHODS = {method.name: method for method in _METHODS}

@@ -47,3 +47,24 @@ def to_unit(hu: Tensor) -> Tensor:
 
 def to_hu(unit: Tensor) -> Tensor:
     return unit * 4096 - 1024
+
+
+class Signed(Network):
+    """A network whose `layers` see air as -1 and water as 0."""
+
+    layers: nn.Module
+
+    def forward(self, hu: Tensor) -> Tensor:
+        return self.layers(hu / 1000) * 1000
+
+
+class Shortcut(nn.Sequential):
+    """Layers whose input is added to their output."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + super().forward(features)
+
+
+def sub_pixel(width: int, activation: type[nn.Module] = nn.Identity) -> list[nn.Module]:
+    """Enlarges features four times, in two steps of convolution and pixel shuffle."""
+    return [part for _ in range(2) for part in (conv(width, 4 * width), nn.PixelShuffle(2), activation())]

@@ -6,16 +6,16 @@ and the contrast of faint lesions are kept by construction.
 """
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from tomolens.networks.base import Network, conv, gaussian, zeroed
+from tomolens.networks.base import gaussian
+from tomolens.networks.gated_unet import GatedUNet
 
 
-class Denoiser(Network):
+class Denoiser(GatedUNet):
     """Args:
-    widths: Channels at a half, a quarter and an eighth of the resolution. Multiples of 8 run fastest.
-    blocks: Residual blocks at an eighth of the resolution.
+    widths, blocks: As in `GatedUNet`, whose levels are at a half, a quarter and an eighth of the resolution.
     keep_sigma: Frequencies that a Gaussian of this many pixels passes are left as they came.
     """
 
@@ -26,30 +26,19 @@ class Denoiser(Network):
     def __init__(
         self, widths: tuple[int, int, int] = (24, 48, 64), blocks: int = 2, keep_sigma: float = 3.0
     ) -> None:
-        super().__init__()
-        fine, middle, coarse = widths
-        self.halo = 64 + 16 * blocks
+        super().__init__(8, 4, widths, blocks)
+        # The noise estimate and the low-pass add their own reach.
+        self.halo = 2 * self.reach + 32
         self.register_buffer("high_pass", _polyphase_high_pass(), persistent=False)
-        self.register_buffer("low_pass", gaussian(keep_sigma / 2, 5).sum(0).view(1, 1, 1, -1), persistent=False)
-        self.head = conv(8, fine)
-        self.fine = conv(fine, fine)
-        self.to_middle = nn.Conv2d(fine, middle, 2, 2)
-        self.middle = _Residual(middle)
-        self.to_coarse = nn.Conv2d(middle, coarse, 2, 2)
-        self.coarse = nn.Sequential(*(_Residual(coarse) for _ in range(blocks)))
-        self.from_coarse = _GatedMerge(coarse, middle)
-        self.from_middle = _GatedMerge(middle, fine)
-        self.tail = zeroed(conv(fine, 4))
+        self.register_buffer(
+            "low_pass", gaussian(keep_sigma / 2, 5).sum(0).view(1, 1, 1, -1), persistent=False
+        )
 
     def forward(self, hu: Tensor) -> Tensor:
         # HU need more precision than mixed precision has.
         with torch.autocast(hu.device.type, enabled=False):
             features, noise_hu = self._features(hu)
-        fine = self.head(features)
-        fine = fine + F.relu(self.fine(fine))
-        middle = self.middle(self.to_middle(fine))
-        middle = self.from_coarse(self.coarse(self.to_coarse(middle)), middle)
-        correction = self.tail(self.from_middle(middle, fine)).float() * noise_hu
+        correction = self.trunk(features) * noise_hu
         low = F.conv2d(correction.mean(1, keepdim=True), self.low_pass, padding=(0, 5))
         low = F.conv2d(low, self.low_pass.transpose(2, 3), padding=(5, 0))
         return hu + F.pixel_shuffle(correction - low, 2)
@@ -70,28 +59,6 @@ class Denoiser(Network):
             (mean - F.avg_pool2d(mean, 5, 1, 2, count_include_pad=False)) / (2 * noise_hu + 5),
         ]
         return torch.cat([6 * torch.tanh(detail / 6), *context], 1), noise_hu
-
-
-class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.first, self.second = conv(width, width), conv(width, width)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(F.relu(self.first(features)))
-
-
-class _GatedMerge(nn.Module):
-    """The coarser level sets how much of each finer feature is kept, as a shrinkage filter would."""
-
-    def __init__(self, coarse: int, fine: int) -> None:
-        super().__init__()
-        self.gate, self.shift, self.mix = conv(coarse, fine, 1), conv(coarse, fine, 1), conv(fine, fine)
-
-    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        fine = fine * F.interpolate(torch.sigmoid(self.gate(coarse)), scale_factor=2.0)
-        merged = fine + F.interpolate(self.shift(coarse), scale_factor=2.0)
-        return merged + F.relu(self.mix(merged))
 
 
 def _polyphase_high_pass() -> Tensor:

@@ -140,7 +140,9 @@ class _Decoder(nn.Module):
         """Finest first, as the encoder gives them."""
         outputs = [self.levels[-1](encoded[-1])]
         for level in reversed(range(_LEVELS - 1)):
-            outputs.insert(0, self.levels[level](encoded[level] + _enlarged(self.narrow[level](outputs[0]), 2)))
+            outputs.insert(
+                0, self.levels[level](encoded[level] + _enlarged(self.narrow[level](outputs[0]), 2))
+            )
         return outputs
 
 
@@ -149,7 +151,11 @@ class _SupervisedAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.residual, self.mask, self.refine = zeroed(conv(width, 1, 1)), conv(1, width, 1), conv(width, width, 1)
+        self.residual, self.mask, self.refine = (
+            zeroed(conv(width, 1, 1)),
+            conv(1, width, 1),
+            conv(width, width, 1),
+        )
 
     def forward(self, features: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
         restored = image + self.residual(features)

@@ -1,20 +1,36 @@
 """What a page says about the model behind its results."""
 
 import re
-from typing import TYPE_CHECKING
 
-from tomolens.report.blocks import Block, Table, Text
+from tomolens.models.card import Card
+from tomolens.models.registry import METHODS
+from tomolens.report.blocks import Table, Text
+from tomolens.report.tables import markdown
 
-if TYPE_CHECKING:
-    from tomolens.models.card import Card
+
+def methods_table() -> Table:
+    rows = [(method.name, method.task, method.availability, method.summary) for method in METHODS.values()]
+    return Table("methods", "Methods", ["Name", "Task", "Weights", "What it is"], rows)
 
 
-def card_blocks(card: "Card") -> list[Block]:
+def cards_as_markdown() -> str:
+    """The card of every shipped model."""
+    parts = []
+    for card in filter(None, (method.card for method in METHODS.values())):
+        for number, block in enumerate(card_blocks(card)):
+            parts.append(f"{'###' if number else '##'} {block.title}")
+            parts += block.paragraphs if isinstance(block, Text) else [markdown(block)]
+    return "\n\n".join(parts)
+
+
+def card_blocks(card: Card) -> list[Table | Text]:
     """The model, the scans it is meant for, its measured performance and its credit."""
     pixel, thickness = (_span(*mm) for mm in (card.meant_for.pixel_mm, card.meant_for.thickness_mm))
     meant_for = f"Meant for scans with pixels of {pixel} mm and slices {thickness} mm thick."
     identity = f"Method: {card.method}. Checksum (SHA-256): {card.sha256[:12]}."
-    blocks: list[Block] = [Text(f"Model: {card.name}", [card.summary, meant_for, card.training, identity])]
+    blocks: list[Table | Text] = [
+        Text(f"Model: {card.name}", [card.summary, meant_for, card.training, identity])
+    ]
     title = f"Measured performance of {card.name}"
     if card.scores:
         # The checksum keeps two runs of one recipe from sharing a file.

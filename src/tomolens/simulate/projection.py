@@ -46,7 +46,9 @@ def _ray_deviation(attenuation: Array, pixel_mm: float) -> Array:
     integrals = (_projector() @ coarse).reshape(_COARSE_VIEWS + 1, -1) * (block * pixel_mm)
     offset_mm = _ray_offsets(integrals.shape[1]) * block * pixel_mm
     bowtie = 2 * (1 - np.exp(-0.5 * (offset_mm / BOWTIE_MM) ** 2))
-    return np.exp((ATTENUATION_SHARE * np.minimum(integrals, _MAX_LINE_INTEGRAL) + bowtie) / 2).astype(np.float32)
+    return np.exp((ATTENUATION_SHARE * np.minimum(integrals, _MAX_LINE_INTEGRAL) + bowtie) / 2).astype(
+        np.float32
+    )
 
 
 def _ray_offsets(count: int) -> Array:

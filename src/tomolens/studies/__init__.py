@@ -1,0 +1,1 @@
+"""Experiments: comparing, evaluating, sweeping, reproducing papers, and measuring image quality."""

@@ -33,7 +33,7 @@ def load_model(choice: ModelChoice, task: str | None = None) -> Model:
 def _named(method: Method) -> Model:
     if method.function:
         function = resolve_name(f"tomolens.tasks.classical.{method.function}")
-        return Model(method.name, method.task, lambda planes: function(planes[0])[None])
+        return Model(method.name, method.task, function)
     if method.shipped_folder is None:
         raise TomolensError(
             f"Tomolens ships no weights for {method.name}. Train it with "

@@ -14,10 +14,15 @@ from tomolens.datasets.cohort import Case, Series
 from tomolens.datasets.denoising import DenoiseData
 from tomolens.datasets.noisy_patches import NoisyPatches
 from tomolens.datasets.sampling import DataSettings, Sampler
-from tomolens.metrics.conventions import RED_CNN, Convention
+from tomolens.datasets.thinning import ThinningData, ThinPatches, thin_series, thinning_case
+from tomolens.datasets.upscaling import SharpPatches, UpscaleData, upscaling_case
+from tomolens.metrics.conventions import CONVENTIONS, RED_CNN, Convention
 from tomolens.models.runtime import Model
+from tomolens.tasks.catalogue import load_model
 from tomolens.tasks.denoise import denoise
 from tomolens.tasks.simulate import simulate
+from tomolens.tasks.thinning import thinned
+from tomolens.tasks.upscale import enlarged
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,7 @@ class Kit:
     apply: A model's answer to a case, by the same code that users run.
     baseline: The answer without a model, on the reference's grid.
     convention: How that answer is scored by default.
+    usable: The series of a cohort that the task can learn from.
     """
 
     settings: type[DataSettings]
@@ -36,7 +42,9 @@ class Kit:
     case: Callable[[Series, Any], Case]
     apply: Callable[[Case, Model], Scan]
     baseline: Callable[[Case], Scan]
+    baseline_name: str
     convention: Convention
+    usable: Callable[[list[Series], Any], list[Series]] = lambda cohort, _: cohort
 
     def parse(self, data: Mapping[str, Any]) -> DataSettings:
         try:
@@ -48,7 +56,18 @@ class Kit:
 def _denoising_case(series: Series, settings: DenoiseData) -> Case:
     if series.low is not None and series.full is not None:
         return Case(series.patient, series.name, series.low, series.full)
-    return Case(series.patient, series.name, simulate(series.best, settings.dose[1]), series.best, True)
+    dose = settings.dose[1]
+    return Case(
+        series.patient, series.name, simulate(series.best, dose), series.best, f"{dose:g} of the dose"
+    )
+
+
+def _enlarged(case: Case, model: Model) -> Scan:
+    return enlarged(case.input, case.reference.geometry.size[0] // case.input.geometry.size[0], model)
+
+
+def _thinned(case: Case, model: Model) -> Scan:
+    return thinned(case.input, case.reference.geometry.spacing_mm[0], model)
 
 
 KITS = {
@@ -58,6 +77,26 @@ KITS = {
         _denoising_case,
         apply=lambda case, model: denoise(case.input, model),
         baseline=lambda case: case.input,
+        baseline_name="Input",
         convention=RED_CNN,
+    ),
+    "upscale": Kit(
+        UpscaleData,
+        SharpPatches,
+        upscaling_case,
+        apply=_enlarged,
+        baseline=lambda case: _enlarged(case, load_model("bicubic")),
+        baseline_name="Bicubic",
+        convention=RED_CNN,
+    ),
+    "upscale-slices": Kit(
+        ThinningData,
+        ThinPatches,
+        thinning_case,
+        apply=_thinned,
+        baseline=lambda case: _thinned(case, load_model("cubic")),
+        baseline_name="Cubic",
+        convention=CONVENTIONS["wide"],
+        usable=thin_series,
     ),
 }

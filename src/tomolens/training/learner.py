@@ -85,22 +85,33 @@ class Learner:
         return network
 
     def step(
-        self, number: int, rate: float, draw: Callable[[np.random.Generator, int], dict[str, Array]]
+        self,
+        number: int,
+        done: float,
+        rate: float,
+        draw: Callable[[np.random.Generator, int], dict[str, Array]],
     ) -> dict[str, float]:
-        """Run every update once, on batches from `draw`, and return each loss. Depends only on `number`."""
+        """Run every update once, on batches from `draw`, and return each loss.
+
+        Its randomness depends only on the seed and `number`. `done` is the share of the schedule behind it.
+        """
         rng = np.random.default_rng([self.recipe.seed, number, self.fabric.global_rank])
         torch.manual_seed(int(rng.integers(2**62)))
         size = -(-self.recipe.batch // self.fabric.world_size)
         self.modules.train()
         losses = {}
         for update in self.updates:
+            terms = update.settings.losses
+            active = [name for name in update.losses if terms[name].during[0] <= done < terms[name].during[1]]
             # Freezing the rest spares their gradients, and a critic's update the generator's graph.
             for other in self.updates:
                 for parameter in other.parameters:
                     parameter.requires_grad_(other is update)
-            for _ in range(update.settings.repeat):
-                batch = {key: torch.from_numpy(a).to(self.fabric.device) for key, a in draw(rng, size).items()}
-                losses.update(self._run(update, batch, rate * update.settings.rate_scale))
+            for _ in range(update.settings.repeat if active else 0):
+                batch = {
+                    key: torch.from_numpy(a).to(self.fabric.device) for key, a in draw(rng, size).items()
+                }
+                losses.update(self._run(update, active, batch, rate * update.settings.rate_scale))
         return losses
 
     def state(self) -> dict[str, Tensor]:
@@ -123,11 +134,15 @@ class Learner:
                 saved.setdefault(int(index), {})[name] = value
             optimiser.load_state_dict({**optimiser.state_dict(), "state": saved})
 
-    def _run(self, update: _BuiltUpdate, batch: dict[str, Tensor], rate: float) -> dict[str, float]:
+    def _run(
+        self, update: _BuiltUpdate, active: list[str], batch: dict[str, Tensor], rate: float
+    ) -> dict[str, float]:
         step = Pass(self.modules, batch)
         with self.fabric.autocast():
-            terms = {name: loss(step).float() for name, loss in update.losses.items()}
-        total = torch.stack([term * update.settings.losses[name].weight for name, term in terms.items()]).sum()
+            terms = {name: update.losses[name](step).float() for name in active}
+        total = torch.stack(
+            [term * update.settings.losses[name].weight for name, term in terms.items()]
+        ).sum()
         self.modules.zero_grad()
         total.backward()
         values = torch.stack(list(terms.values())).detach()

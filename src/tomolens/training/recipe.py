@@ -25,9 +25,10 @@ class Part(Settings):
 
 
 class Term(Part):
-    """One loss. A weight of 0 leaves it out."""
+    """One loss. A weight of 0 leaves it out. `during` is the part of the schedule in which it counts."""
 
     weight: float = Field(1.0, ge=0)
+    during: tuple[float, float] = (0.0, 1.0)
 
 
 class Update(Settings):
@@ -55,7 +56,7 @@ class Recipe(Settings):
     task: str
     name: str | None = None
     preset: str | None = None
-    start_from: str | None = None
+    start_from: str = ""
     steps: int | None = Field(None, ge=1)
     epochs: float | None = Field(None, gt=0)
     minutes: float | None = Field(None, gt=0)
@@ -85,9 +86,13 @@ class Recipe(Settings):
         return self
 
     def portable(self) -> dict[str, Any]:
-        """The settings that decide the result, without paths or folder names, which may name patients."""
-        table = self.model_dump(mode="json", exclude={"cache", "device", "checkpoint_seconds", "validations"})
-        for side in ("validation", "test"):
+        """The settings that decide the result, without paths or folder names, which may name patients.
+
+        Defaults are left out, so that a stored run still matches after a release adds a setting.
+        """
+        incidental = {"cache", "device", "checkpoint_seconds", "validations"}
+        table = self.model_dump(mode="json", exclude=incidental, exclude_defaults=True)
+        for side in {"validation", "test"} & table.get("split", {}).keys():
             table["split"][side] = [patient_code(name) for name in table["split"][side]]
         if self.start_from and self.start_from not in METHODS:
             table["start_from"] = "a run"
@@ -99,9 +104,11 @@ def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> 
     settings = dict(settings or {})
     table = _read(name)
     presets = table.pop("presets", {})
-    if preset := settings.get("preset", table.get("preset")):
+    if (preset := settings.get("preset", table.get("preset"))) not in (None, "paper"):
         if preset not in presets:
-            raise TomolensError(f"The recipe has no preset '{preset}'. It has: {', '.join(presets) or 'none'}.")
+            raise TomolensError(
+                f"The recipe has no preset '{preset}'. It has: {', '.join(presets) or 'none'}."
+            )
         _merge(table, presets[preset])
     for key, value in settings.items():
         for part in reversed(key.split(".")):

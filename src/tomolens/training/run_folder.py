@@ -114,5 +114,5 @@ class RunFolder:
 
 
 def _differences(found: RunRecord, wanted: RunRecord) -> list[str]:
-    keys = [key for key in found.recipe if found.recipe[key] != wanted.recipe.get(key)]
+    keys = [key for key in found.recipe | wanted.recipe if found.recipe.get(key) != wanted.recipe.get(key)]
     return keys + ["its scans"] * (found.data != wanted.data)

@@ -42,7 +42,7 @@ def train(
     started = started or time.monotonic()
     kit, folder = KITS[recipe.task], RunFolder(out)
     settings = kit.parse(recipe.data)
-    split = split_cohort(cohort, recipe.split)
+    split = split_cohort(kit.usable(cohort, settings), recipe.split)
     if not split.train:
         raise TomolensError("No patient is left to train on: all are marked for validation or testing.")
     folder.require_usable()
@@ -66,7 +66,9 @@ def train(
         try:
             position = Trainer(learner, sampler, validation, folder, rate, overhead_seconds).run()
             if fabric.is_global_zero:
-                _publish(learner, folder, validation, split, parent, _effort(learner, sampler, position, parent))
+                _publish(
+                    learner, folder, validation, split, parent, _effort(learner, sampler, position, parent)
+                )
                 _end(folder, record.model_copy(update={"status": "finished"}))
         except TrainingFailed as failure:
             if fabric.is_global_zero:
@@ -109,7 +111,9 @@ def _start_from(learner: Learner, split: Split) -> Card | None:
             f"The weights of {card.name} do not fit this recipe's network. Pass --from-scratch."
         ) from error
     if seen := known_patients(split.test, card.training_keys):
-        raise TomolensError(f"{card.name} was trained on the test patients {', '.join(seen)}. Pass --from-scratch.")
+        raise TomolensError(
+            f"{card.name} was trained on the test patients {', '.join(seen)}. Pass --from-scratch."
+        )
     if seen := known_patients(split.validation, card.training_keys):
         log.info("Note: %s was trained on %s, so validation flatters it.", card.name, ", ".join(seen))
     return card
@@ -136,14 +140,21 @@ def _effort(learner: Learner, sampler: Sampler, position: Position, parent: Card
 
 
 def _publish(
-    learner: Learner, folder: RunFolder, validation: Validation, split: Split, parent: Card | None, effort: str
+    learner: Learner,
+    folder: RunFolder,
+    validation: Validation,
+    split: Split,
+    parent: Card | None,
+    effort: str,
 ) -> None:
     """Write the model, the card last: it is what makes the folder a model."""
     recipe, network = learner.recipe, learner.network
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise TrainingFailed("diverged", "its weights are not finite")
     graph = to_onnx(network)
-    check = validation.check(Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing_of(network)))
+    check = validation.check(
+        Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing_of(network))
+    )
     check.require_sound()
     card = _card(learner, split, parent, effort, validation.scores(check), hashlib.sha256(graph).hexdigest())
     save_tensors(folder.path / WEIGHTS_FILE, network.state_dict())

@@ -44,7 +44,9 @@ class Trainer:
         self.learner, self.sampler, self.validation, self.folder = learner, sampler, validation, folder
         self.recipe, self.fabric, self.rate = learner.recipe, learner.fabric, rate
         self.clock = time.process_time if self.recipe.clock == "cpu" else time.monotonic
-        self.steps = self.recipe.steps or math.ceil((self.recipe.epochs or 0) * sampler.slices / self.recipe.batch)
+        self.steps = self.recipe.steps or math.ceil(
+            (self.recipe.epochs or 0) * sampler.slices / self.recipe.batch
+        )
         self.seconds = 60 * (self.recipe.minutes or 0)
         if self.recipe.clock == "wall":
             self.seconds = max(self.seconds - overhead_seconds, self.seconds / 2)
@@ -76,7 +78,7 @@ class Trainer:
         while done < 1:
             started, before = self.clock(), done
             rate = self.rate * float(np.interp(done, fractions, factors))
-            losses = self.learner.step(position.step, rate, self.sampler.batch)
+            losses = self.learner.step(position.step, done, rate, self.sampler.batch)
             position.step += 1
             position.seconds += self.clock() - started
             if bad := [name for name, value in losses.items() if not math.isfinite(value)]:
@@ -108,7 +110,9 @@ class Trainer:
             try:
                 check = self.validation.check(as_model(self.learner.network, "in training", self.recipe.task))
             except TomolensError as error:
-                raise TrainingFailed("diverged", f"its output is not finite at step {self.position.step}") from error
+                raise TrainingFailed(
+                    "diverged", f"its output is not finite at step {self.position.step}"
+                ) from error
             curves.add({"validation/psnr": check.psnr, "validation/ssim": check.ssim})
             message += f"  PSNR {check.psnr:.2f} dB (before: {check.input_psnr:.2f})"
             self._validation_seconds += self.clock() - started

@@ -57,7 +57,9 @@ class Validation:
         cohort = split.validation or split.train
         self.cohort: list[Series] = cohort[:: -(-len(cohort) // _SLICES)]
         self.cases = [_remembered(kit.case(series, settings)) for series in self.cohort]
-        self.slices = chosen_slices([len(case.reference) for case in self.cases], DataSettings(slices=_SLICES))
+        self.slices = chosen_slices(
+            [len(case.reference) for case in self.cases], DataSettings(slices=_SLICES)
+        )
 
     def check(self, model: Model) -> Check:
         rows, convention = [], self.kit.convention
@@ -79,13 +81,17 @@ class Validation:
         return Check(*map(float, np.mean(rows, axis=0)))
 
     def scores(self, check: Check) -> list[Score]:
-        simulated = ", simulated input" if any(case.simulated for case in self.cases) else ""
+        simulated = ", simulated input" if any(case.simulation for case in self.cases) else ""
         whose = "validation" if self.held_out else "training (not held out)"
         method = (
             f"{sum(map(len, self.slices))} slices of {whose} patients {', '.join(patients_of(self.cohort))}"
             f"{simulated}. {self.kit.convention.description}"
         )
-        figures = (("PSNR", check.psnr, "dB"), ("PSNR before", check.input_psnr, "dB"), ("SSIM", check.ssim, ""))
+        figures = (
+            ("PSNR", check.psnr, "dB"),
+            ("PSNR before", check.input_psnr, "dB"),
+            ("SSIM", check.ssim, ""),
+        )
         return [Score(name=n, value=v, unit=unit, method=method) for n, v, unit in figures if np.isfinite(v)]
 
 

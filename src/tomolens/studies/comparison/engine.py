@@ -1,7 +1,7 @@
 """Runs each method on each case and scores it, holding only a few slices at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.parallel import ordered_map, thread_count
 from tomolens.core.progress import tracked
 from tomolens.core.scan import Scan
+from tomolens.datasets.cohort import Case
 from tomolens.metrics.conventions import RED_CNN, Convention
 from tomolens.metrics.fsim import fsim
 from tomolens.metrics.image import psnr, rmse_hu, ssim
@@ -18,16 +19,6 @@ from tomolens.studies.comparison.results import Comparison, SliceId
 from tomolens.studies.comparison.timing import Stopwatch
 
 _SCORES = {"psnr": psnr, "ssim": ssim, "fsim": fsim, "rmse_hu": rmse_hu}
-
-
-@dataclass(frozen=True)
-class Case:
-    """What the methods are given, and what they should make of it. The labels are printed: use codes."""
-
-    patient: str
-    name: str
-    input: Scan
-    reference: Scan
 
 
 Method = Callable[[Case], Scan]

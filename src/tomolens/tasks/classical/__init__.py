@@ -1,1 +1,1 @@
-"""Methods that need no training. Each maps a (row, column) slice of HU to another."""
+"""Methods that need no training. Each maps (channel, row, column) HU as a network would."""

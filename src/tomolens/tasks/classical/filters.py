@@ -22,19 +22,24 @@ def noise_level_hu(hu: Hu) -> float:
     return (slice_noise(hu, _USUAL_PIXEL_MM, ramp) or TYPICAL_NOISE).level_hu
 
 
-def non_local_means(hu: Hu, factor: float = 0.8) -> Hu:
-    return denoise_nl_means(hu, 5, 6, h=factor * noise_level_hu(hu), preserve_range=True).astype(np.float32)
+def non_local_means(planes: Hu, factor: float = 0.8) -> Hu:
+    (hu,) = planes
+    return denoise_nl_means(hu, 5, 6, h=factor * noise_level_hu(hu), preserve_range=True).astype(np.float32)[
+        None
+    ]
 
 
-def total_variation(hu: Hu, factor: float = 0.6) -> Hu:
-    return denoise_tv_chambolle(hu, weight=factor * noise_level_hu(hu)).astype(np.float32)
+def total_variation(planes: Hu, factor: float = 0.6) -> Hu:
+    (hu,) = planes
+    return denoise_tv_chambolle(hu, weight=factor * noise_level_hu(hu)).astype(np.float32)[None]
 
 
-def bm3d(hu: Hu, factor: float = 1.0) -> Hu:
+def bm3d(planes: Hu, factor: float = 1.0) -> Hu:
     require_extra("bm3d", "bm3d")
     import bm3d as library
 
+    (hu,) = planes
     sigma = factor * noise_level_hu(hu)
     # The library uses every core itself, and its thresholds assume values of about 0..1.
     with _bm3d_lock:
-        return (library.bm3d(hu / 400, sigma / 400) * 400).astype(np.float32)
+        return (library.bm3d(hu / 400, sigma / 400) * 400).astype(np.float32)[None]

@@ -18,7 +18,8 @@ _LEARNING_PATCHES, _ROUNDS, _LEARNING_SPARSITY = 2000, 5, 4
 _GAIN, _INPUT_WEIGHT = 1.15, 3.0
 
 
-def ksvd(hu: Hu, factor: float = 1.0) -> Hu:
+def ksvd(planes: Hu, factor: float = 1.0) -> Hu:
+    (hu,) = planes
     padded = np.pad(hu.astype(np.float64), _SIDE, mode="symmetric")
     windows = sliding_window_view(padded, (_SIDE, _SIDE))[::_STRIDE, ::_STRIDE]
     patches = windows.reshape(-1, _SIDE**2)
@@ -37,9 +38,11 @@ def ksvd(hu: Hu, factor: float = 1.0) -> Hu:
     total, count = np.zeros_like(padded), (_SIDE // _STRIDE) ** 2
     estimates = (coded + means).reshape(windows.shape)
     for row, column in np.ndindex(_SIDE, _SIDE):
-        total[row::_STRIDE, column::_STRIDE][: len(windows), : windows.shape[1]] += estimates[..., row, column]
+        total[row::_STRIDE, column::_STRIDE][: len(windows), : windows.shape[1]] += estimates[
+            ..., row, column
+        ]
     result = (total + _INPUT_WEIGHT * padded) / (count + _INPUT_WEIGHT)
-    return result[_SIDE:-_SIDE, _SIDE:-_SIDE].astype(np.float32)
+    return result[None, _SIDE:-_SIDE, _SIDE:-_SIDE].astype(np.float32)
 
 
 def _dictionary(patches: Array) -> Array:

@@ -12,14 +12,17 @@ from tomolens.training.losses.windowed import Windowed
 Form = Literal["wasserstein", "logistic"]
 
 
-class _Adversarial(Windowed):
+class Adversarial(Windowed):
     """Args:
     form: `logistic` puts the critic's output through a sigmoid and takes the cross-entropy.
     critic: The module that judges.
     """
 
     def __init__(
-        self, form: Form = "wasserstein", critic: str = "critic", window_hu: tuple[float, float] = (-1024, 3072)
+        self,
+        form: Form = "wasserstein",
+        critic: str = "critic",
+        window_hu: tuple[float, float] = (-1024, 3072),
     ) -> None:
         super().__init__(window_hu)
         self.form, self.critic = form, critic
@@ -33,14 +36,14 @@ class _Adversarial(Windowed):
         return (F.softplus(verdict) if self.form == "logistic" else verdict).mean()
 
 
-class Fool(_Adversarial):
+class Fool(Adversarial):
     """The generator's side."""
 
     def forward(self, step: Pass) -> Tensor:
         return self.cost(step, self.images(step)[1], as_real=True)
 
 
-class Judge(_Adversarial):
+class Judge(Adversarial):
     """The critic's side."""
 
     def forward(self, step: Pass) -> Tensor:
@@ -48,7 +51,7 @@ class Judge(_Adversarial):
         return self.cost(step, real, as_real=True) + self.cost(step, generated.detach(), as_real=False)
 
 
-class GradientPenalty(_Adversarial):
+class GradientPenalty(Adversarial):
     """Holds the critic's slope near 1 between real and generated images (Gulrajani et al. 2017)."""
 
     def forward(self, step: Pass) -> Tensor:

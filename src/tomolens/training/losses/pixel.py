@@ -7,24 +7,33 @@ from tomolens.training.losses import Pass
 
 
 class _PixelLoss(nn.Module):
-    """The mean of `cost` over the pixels that count, summed over the network's stages."""
+    """The mean of `cost` over the pixels that count, summed over the network's stages.
 
-    def __init__(self, unit_hu: float = 4096.0) -> None:
+    With `window_hu`, both images are first clipped to it.
+    """
+
+    def __init__(self, unit_hu: float = 4096.0, window_hu: tuple[float, float] | None = None) -> None:
         super().__init__()
-        self.unit_hu = unit_hu
+        self.unit_hu, self.window_hu = unit_hu, window_hu
 
     def cost(self, error: Tensor, step: Pass) -> Tensor:
         raise NotImplementedError
 
     def forward(self, step: Pass) -> Tensor:
-        target, weight = step.batch["target"], step.batch.get("weight", 1.0)
-        costs = [(self.cost((stage - target) / self.unit_hu, step) * weight).mean() for stage in step.stages]
+        images, weight = [step.batch["target"], *step.stages], step.batch.get("weight", 1.0)
+        target, *stages = [image.clamp(*self.window_hu) for image in images] if self.window_hu else images
+        costs = [(self.cost((stage - target) / self.unit_hu, step) * weight).mean() for stage in stages]
         return torch.stack(costs).sum()
 
 
 class Mse(_PixelLoss):
     def cost(self, error: Tensor, step: Pass) -> Tensor:
         return error.square()
+
+
+class L1(_PixelLoss):
+    def cost(self, error: Tensor, step: Pass) -> Tensor:
+        return error.abs()
 
 
 class Charbonnier(_PixelLoss):
