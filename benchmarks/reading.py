@@ -1,38 +1,22 @@
 """Time reading, listing, start-up and each writer. Prints a Markdown table."""
 
-import argparse
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pydicom
 import SimpleITK as sitk
+from harness import heading, parser, row, seconds
 
 from tomolens.core.findings import Finding, Mask
-from tomolens.core.parallel import thread_count
 from tomolens.io.reading import read
 from tomolens.io.seg import write_seg
 from tomolens.io.sr import write_sr
 from tomolens.io.writing import write
 
 FILES = 10_000
-
-
-def seconds(work, repeats=1):
-    """The best wall time of a few runs."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def row(what, result, target=""):
-    print(f"| {what} | {result} | {target} |", flush=True)
 
 
 def command(*arguments):
@@ -50,7 +34,7 @@ def read_with_simpleitk(folder):
 def time_reading(name, folder, scan):
     if not np.array_equal(read_with_simpleitk(folder), scan.hu):
         raise SystemExit("The two readers disagree.")
-    ours, theirs = seconds(lambda: read(folder), 2), seconds(lambda: read_with_simpleitk(folder), 2)
+    ours, theirs = seconds(lambda: read(folder), 3), seconds(lambda: read_with_simpleitk(folder), 3)
     result = f"{ours:.2f} s; SimpleITK {theirs:.2f} s; ratio {ours / theirs:.2f}"
     row(f"Read {len(scan)} slices, {name}", result, "ratio at most 1, aim 0.5")
 
@@ -98,11 +82,9 @@ def time_writing(scan, work):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="The folder that holds scans/.")
-    study = parser.parse_args().data / "scans" / "chest-LIDC-IDRI-0001"
+    study = parser(__doc__).parse_args().data / "scans" / "chest-LIDC-IDRI-0001"
     scan = read(study)
-    print(f"| Files, on {thread_count()} cores | Result | Target |\n|---|---|---|")
+    heading("Files")
     with TemporaryDirectory() as name:
         work = Path(name)
         time_reading("JPEG-LS", study, scan)

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from tomolens.cli.console import say_notes
+from tomolens.cli.naming import labelled
 from tomolens.cli.options import Json, Overwrite
 from tomolens.cli.results import OutFolder, print_json, print_tables, results_folder
 
@@ -65,7 +66,7 @@ def compare(
     from tomolens.studies.comparison import REFERENCE, Placement
 
     chosen = choose_convention(convention, window)
-    paths = _labelled(others, {REFERENCE: reference})
+    paths = labelled(others, {REFERENCE: reference})
     if len(series or ()) > len(paths):
         raise typer.BadParameter(f"--series is given more often than there are scans ({len(paths)}).")
     placement = Placement(at, Roi(*roi) if roi else None, Line(*profile) if profile else None)
@@ -82,24 +83,3 @@ def compare(
         print_json([*result.overview(), *result.details()], convention=asdict(chosen))
     else:
         print_tables(result.overview())
-
-
-def _labelled(arguments: list[str], taken: dict[str, Path]) -> dict[str, Path]:
-    """`taken`, then each scan by its given name or by the shortest end of its path that tells it apart."""
-    named = []
-    for argument in arguments:
-        name, _, path = argument.partition("=")
-        if not (name.strip() and path) or Path(argument).exists():
-            name, path = "", argument
-        named.append((name.strip(), Path(path).expanduser()))
-    every = {path.absolute().parts for path in (*taken.values(), *(path for _, path in named))}
-    paths = dict(taken)
-    for name, scan in named:
-        parts, depth = scan.absolute().parts, 1
-        while any(other != parts and other[-depth:] == parts[-depth:] for other in every):
-            depth += 1
-        label = name or "/".join(parts[-depth:])
-        while label in paths:
-            label += f" ({len(paths)})"
-        paths[label] = scan
-    return paths

@@ -8,6 +8,7 @@ import typer
 
 from tomolens.cli.console import say, say_notes
 from tomolens.cli.options import Input, Json, ModelName, Out, Overwrite, Series
+from tomolens.cli.results import print_tables, staged_folder
 
 if TYPE_CHECKING:
     from tomolens.jobs import Job
@@ -24,11 +25,9 @@ def demo(
 ) -> None:
     """Try everything on a built-in phantom."""
     from tomolens.demo import PICTURE, run_demo
-    from tomolens.io.names import image_suffix
 
-    if image_suffix(out):
-        raise typer.BadParameter(f"OUT must be a folder, but {out} is named as an image file.")
-    say(run_demo(out, overwrite))
+    with staged_folder(out, overwrite, []) as folder:
+        say(run_demo(folder))
     for name in (PICTURE, "denoised/report.html", "upscaled/report.html"):
         print(out / name)
 
@@ -89,7 +88,6 @@ def simulate(
 @app.command()
 def models(as_json: Json = False) -> None:
     """List every method, and the card of each shipped model."""
-    from tomolens.cli.results import print_tables
     from tomolens.models.registry import METHODS
     from tomolens.report.model import cards_as_markdown, methods_table
 

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from tomolens.cli.console import say, say_notes
+from tomolens.cli.naming import labelled
 from tomolens.cli.options import Overwrite
+from tomolens.cli.results import print_tables, staged_folder
 
 app = typer.Typer()
 study = typer.Typer(help="Blinded reading of several methods' images.", no_args_is_help=True)
@@ -37,14 +39,13 @@ def create(
     overwrite: Overwrite = False,
 ) -> None:
     """Make a page of shuffled, unlabelled images for readers to grade, and a key to keep from them."""
-    from tomolens.io.output import staged_output
     from tomolens.io.reading import open_scan
     from tomolens.studies.reader_study.create import KEY_FILE, PAGE_FILE, create_study
 
     if at and slices:
         raise typer.BadParameter("Give --slices or --at, not both.")
-    paths = _named(methods)
-    with staged_output(_folder(out), overwrite, [reference, *paths.values()]) as folder:
+    paths = labelled(methods, {})
+    with staged_folder(out, overwrite, [reference, *paths.values()]) as folder:
         original = open_scan(reference, series)
         scans = {name: open_scan(path) for name, path in paths.items()}
         key, notes = create_study(folder, original, scans, at or slices or _DEFAULT_SLICES, seed)
@@ -63,36 +64,13 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Give the table by reader and method, and the agreement between readers."""
-    from tomolens.io.output import staged_output
     from tomolens.report.blocks import Table, Text
     from tomolens.report.results import write_results
-    from tomolens.report.tables import markdown_section
     from tomolens.studies.reader_study.summary import score_study
 
     blocks = score_study(files, key)
     if out:
-        with staged_output(_folder(out), overwrite, [*files, *key]) as folder:
+        with staged_folder(out, overwrite, [*files, *key]) as folder:
             write_results(folder, "Reader study", blocks)
-    print("\n\n".join(markdown_section(block) for block in blocks if isinstance(block, Table)))
+    print_tables([block for block in blocks if isinstance(block, Table)])
     say_notes(note for block in blocks if isinstance(block, Text) for note in block.paragraphs)
-
-
-def _named(arguments: list[str]) -> dict[str, Path]:
-    """Each scan by its given name or, without one, by the last part of its path."""
-    paths: dict[str, Path] = {}
-    for argument in arguments:
-        name, _, path = argument.partition("=")
-        if not (name.strip() and path) or Path(argument).exists():
-            name, path = Path(argument).name or argument, argument
-        if (name := name.strip()) in paths:
-            raise typer.BadParameter(f"Two methods are named {name}. Name each one, as in NAME=SCAN.")
-        paths[name] = Path(path).expanduser()
-    return paths
-
-
-def _folder(out: Path) -> Path:
-    from tomolens.io.names import image_suffix
-
-    if image_suffix(out):
-        raise typer.BadParameter(f"--out must be a folder, but {out} is named as an image file.")
-    return out

@@ -1,8 +1,8 @@
 """What the commands that give tables share: a folder for their files, and printing."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -16,19 +16,21 @@ OutFolder = Annotated[
 ]
 
 
-@contextmanager
-def results_folder(out: Path | None, overwrite: bool, inputs: Iterable[Path]) -> Iterator[Path | None]:
-    """`staged_output` if there is an `out`. Enter it before the work, so that a refusal comes at once."""
+def staged_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> AbstractContextManager[Path]:
+    """`staged_output` for a folder. Enter it before the work, so that a refusal comes at once."""
     from tomolens.io.names import image_suffix
     from tomolens.io.output import staged_output
 
-    if out is None:
-        yield None
-    elif image_suffix(out):
-        raise typer.BadParameter(f"--out must be a folder, but {out} is named as an image file.")
-    else:
-        with staged_output(out, overwrite, inputs) as folder:
-            yield folder
+    if image_suffix(out):
+        raise typer.BadParameter(f"The output must be a folder, but {out} is named as an image file.")
+    return staged_output(out, overwrite, inputs)
+
+
+def results_folder(
+    out: Path | None, overwrite: bool, inputs: Iterable[Path]
+) -> AbstractContextManager[Path | None]:
+    """`staged_folder` if there is an `out`."""
+    return staged_folder(out, overwrite, inputs) if out else nullcontext()
 
 
 def print_tables(tables: "Sequence[Table]") -> None:

@@ -162,7 +162,9 @@ def _experiment(
     data: list[Path], out: Path, minutes: float | None, preset: str | None, settings: list[str] | None
 ) -> "Experiment":
     from tomolens.datasets.cohort import open_cohort
+    from tomolens.io.output import require_apart
     from tomolens.studies.experiment import Experiment
     from tomolens.training.recipe import parse_settings, shorthands
 
+    require_apart(out, data)
     return Experiment(open_cohort(data), out, shorthands(minutes, preset) | parse_settings(settings))

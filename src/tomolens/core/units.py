@@ -6,6 +6,7 @@ from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import PADDING_BELOW_HU
 from tomolens.core.scan import Scan
+from tomolens.core.spread import spread
 
 _SAMPLED_SLICES = 3
 _MORE_SLICES = 16
@@ -28,9 +29,8 @@ def why_not_hu(scan: Scan) -> str | None:
 
 
 def _judge(scan: Scan, count: int) -> str | None:
-    indices = np.unique(((np.arange(count) + 0.5) * len(scan) / count).astype(int))
     stride = max(1, min(scan.geometry.size) // 128)
-    planes = [scan.slice(int(index)) for index in indices]
+    planes = [scan.slice(index) for index in spread(range(len(scan)), count)]
     if not all(np.isfinite(plane).all() for plane in planes):
         return "some are NaN or infinite"
     sample = np.concatenate([plane[::stride, ::stride].ravel() for plane in planes])

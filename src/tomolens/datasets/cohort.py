@@ -49,7 +49,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Case:
-    """What a method is given, and what it should return. `simulation` says how the input was made, if it was."""
+    """What a method is given, and what it should return. `simulation` says how a made-up input was made."""
 
     patient: str
     name: str

@@ -51,7 +51,7 @@ class DenoiseData(DataSettings):
 
 @dataclass(frozen=True)
 class NoiseSource:
-    """One series, cached. The layers are (full, low - full), (scan, its noise redrawn), or as in `neighbours`."""
+    """One cached series. Layers: (full, low - full), (scan, its noise redrawn), or `neighbour_layers`."""
 
     kind: Kind
     stack: Stack

@@ -58,13 +58,13 @@ def find_entries(data: Path) -> list[Entry]:
 
 def _listed(table: Path) -> list[Entry]:
     entries = []
-    for number, row in enumerate(read_csv(table, required=("patient",)), 1):
-        where = f"{table.name}, data row {number}"
+    for row in read_csv(table, required=("patient",)):
+        where = f"{table.name}, line {row.line}"
         names = [row.get("low"), row.get("full") or row.get("scan")]
         low, full = (table.parent / name.replace("\\", "/") if name else None for name in names)
         if not (row["patient"] and (low or full)):
             raise TomolensError(f"{where}: it needs a patient, and a path under low and full, or under scan.")
-        if "low" in row and "full" in row and not (low and (full or row.get("scan"))) and not row.get("scan"):
+        if {"low", "full"} <= row.keys() and not (row.get("scan") or (low and full)):
             raise TomolensError(f"{where}: a pair needs both low and full. A lone scan goes under scan.")
         for path in (low, full):
             if path and not path.exists():

@@ -19,7 +19,7 @@ def neighbour_slices(scan: Scan, indices: list[int], name: str) -> list[int]:
     usable = [index for index in indices if _neighbours(scan, index)]
     if indices and not usable:
         raise TomolensError(
-            f"Self-supervised training needs neighbouring slices within {_FARTHEST_MM} mm, and {name} has none."
+            f"Self-supervised training needs neighbouring slices within {_FARTHEST_MM} mm; {name} has none."
         )
     return usable
 

@@ -11,9 +11,8 @@ from tomolens.datasets.cohort import Series
 from tomolens.datasets.denoising import DenoiseData, NoiseSource, noise_sources
 from tomolens.datasets.sampling import Sample, Turn, stacked
 from tomolens.simulate.lesions import disc
-from tomolens.simulate.noise import added_variance
+from tomolens.simulate.noise import added_variance, with_noise
 
-_FLOOR_HU = -1024.0
 _KIND_WORDS = {
     "pairs": "real low- and full-dose pairs",
     "simulated": "slices with simulated noise",
@@ -91,7 +90,7 @@ class NoisyPatches:
         # to be 1 / (1 + variance) of it. This share of the added noise makes that up to `kept_noise`,
         # which keeps targets consistent across scanners and doses with no need for a clean image.
         share = np.float32((settings.kept_noise * (1 + variance) - 1) / variance)
-        noisy = np.maximum(full + noise, np.minimum(full, _FLOOR_HU))
+        noisy = with_noise(full, noise)
         return noisy, full + share * (noisy - full)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
+from tomolens.core.interpolation import block_means
 from tomolens.core.padding import without_padding
 from tomolens.core.scan import Scan
 
@@ -40,8 +41,7 @@ def require_same_anatomy(first: Scan, second: Scan) -> None:
 
 def _coarse(hu: Hu) -> Array:
     rows, columns = (size // 4 for size in hu.shape)
-    filled = without_padding(hu)[0][: rows * 4, : columns * 4]
-    return filled.reshape(rows, 4, columns, 4).mean((1, 3)).ravel()
+    return block_means(without_padding(hu)[0][: rows * 4, : columns * 4], 4).ravel()
 
 
 def _lands_on(first: Geometry, second: Geometry, order: tuple[int, ...], flips: tuple[int, ...]) -> bool:

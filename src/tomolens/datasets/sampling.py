@@ -9,6 +9,7 @@ from pydantic import Field
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.settings import Settings
+from tomolens.core.spread import spread
 
 Sample = dict[str, Array]
 
@@ -57,15 +58,9 @@ def stacked(samples: Sequence[Sample]) -> Sample:
     return {key: np.stack([sample[key] for sample in samples]).astype(np.float32) for key in samples[0]}
 
 
-def spread(count: int, wanted: int) -> list[int]:
-    """At most `wanted` indices below `count`, evenly spread."""
-    wanted = min(count, wanted)
-    return [int((step + 0.5) * count / wanted) for step in range(wanted)]
-
-
 def chosen_slices(lengths: Sequence[int], settings: DataSettings) -> list[list[int]]:
     """For scans of these lengths, the slices that the settings' limits leave."""
     counts = np.minimum(lengths, settings.slices_per_scan or max(lengths))
     if settings.slices and counts.sum() > settings.slices:
         counts = np.diff(np.rint(np.cumsum([0, *counts]) * settings.slices / counts.sum())).astype(int)
-    return [spread(length, int(count)) for length, count in zip(lengths, counts, strict=True)]
+    return [spread(range(length), int(count)) for length, count in zip(lengths, counts, strict=True)]

@@ -44,7 +44,7 @@ def staged_output(
     shown = Path(out).expanduser()
     target = shown.resolve()
     is_file = image_suffix(shown) is not None
-    _check_apart(shown, target, inputs)
+    require_apart(shown, inputs)
     (_check_file if is_file else _check_folder)(shown, target, overwrite)
     # On OUT's own file system, so that moving is renaming; an existing OUT may be a mount point.
     home = target if target.is_dir() else next(parent for parent in target.parents if parent.exists())
@@ -79,7 +79,9 @@ def _lies_in(path: Path, other: Path) -> bool:
     return other.exists() and any(step.exists() and step.samefile(other) for step in (path, *path.parents))
 
 
-def _check_apart(shown: Path, target: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+def require_apart(shown: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse an output that is, holds or lies in an input."""
+    target = shown.resolve()
     for given in inputs:
         source = Path(given).expanduser().resolve()
         if _lies_in(source, target):

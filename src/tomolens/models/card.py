@@ -59,7 +59,7 @@ class Card(Settings):
     meant_for: ScanRange
     training_patients: list[str]
     validation_patients: list[str]
-    training_keys: list[str] = []
+    training_keys: list[str]
     training: str
     recipe: dict[str, Any]
     scores: list[Score]

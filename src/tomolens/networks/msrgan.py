@@ -45,7 +45,7 @@ class _Round(nn.Module):
 
 
 class Critic(nn.Module):
-    """5x5 with stride 2, 3x3 layers, spatial pyramid pooling and a dense layer. The loss holds the sigmoid."""
+    """5x5 with stride 2, 3x3 layers, spatial pyramid pooling, a dense layer. The loss holds the sigmoid."""
 
     def __init__(self, width: PositiveInt = 64, depth: PositiveInt = 4) -> None:
         super().__init__()

@@ -17,7 +17,7 @@ class PixelUpscaler(GatedUNet):
     scale = _PARTS
 
     def __init__(
-        self, widths: tuple[int, int, int] = (32, 48, 64), blocks: int = 1, fine_blocks: int = 2
+        self, widths: tuple[int, int, int] = (32, 32, 32), blocks: int = 1, fine_blocks: int = 3
     ) -> None:
         super().__init__(8, _PARTS**2, widths, blocks, fine_blocks)
         self.halo = self.reach + 4

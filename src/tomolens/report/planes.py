@@ -1,17 +1,14 @@
 """A plane of HU as the browser gets it: turned the way radiologists hang it, and packed without loss."""
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.geometry import Geometry
 from tomolens.report.page import encoded
-
-Item = TypeVar("Item")
 
 MAX_SIDE = 1024
 # By the LPS axis nearest to the plane's normal: its name, screen right, screen down, and the way to scroll.
@@ -44,12 +41,6 @@ class Hanging:
     def letters(self) -> list[str]:
         """The patient's directions at the top, right, bottom and left of the screen."""
         return [_letters(vector) for vector in (-self.down, self.right, self.down, -self.right)]
-
-
-def spread(items: Sequence[Item], count: int) -> list[Item]:
-    """At most `count` of the items: the middle one of each of that many equal runs."""
-    count = min(count, len(items))
-    return [items[(2 * run + 1) * len(items) // (2 * count)] for run in range(count)]
 
 
 def unit(vector: Array) -> Array:

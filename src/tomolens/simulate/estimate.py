@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.interpolation import block_means
 from tomolens.core.padding import without_padding
 from tomolens.core.scan import Scan
 from tomolens.simulate.noise import KERNEL_FREQUENCIES, NoiseModel, filtered, level_in_body
@@ -64,8 +65,8 @@ def _flat_patches(hu: Hu) -> tuple[Array, Array]:
     span = _PATCH // _BLOCK
     if min(rows, columns) < span:
         return np.empty(0, int), np.empty(0, int)
-    blocks = hu[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, -1).mean(1)
-    windows = sliding_window_view(blocks.reshape(rows, columns, _BLOCK).mean(2), (span, span))
+    blocks = block_means(hu[: rows * _BLOCK, : columns * _BLOCK], _BLOCK)
+    windows = sliding_window_view(blocks, (span, span))
     windows = windows.reshape(*windows.shape[:2], -1)
     soft = (windows.min(-1) > _SOFT_TISSUE_HU[0]) & (windows.max(-1) < _SOFT_TISSUE_HU[1])
     count = int(np.clip(soft.sum() // 8, _FEWEST_PATCHES, _MOST_PATCHES))

@@ -12,6 +12,7 @@ from tomolens.simulate.projection import ramp_noise
 # Electronic noise as a share of quantum noise at full dose, fitted to the Mayo training pairs.
 ELECTRONIC_SHARE = 0.1
 _BODY_ABOVE_HU = -300.0
+_FLOOR_HU = -1024.0
 
 # Cycles a pixel at which a kernel is tabulated, out to the spectrum's corner.
 KERNEL_FREQUENCIES = np.arange(23) / 32
@@ -57,6 +58,11 @@ def level_in_body(noise: Hu, hu: Hu) -> float:
     """The root mean square of `noise` over the body, or over the slice if it shows none."""
     body = hu > _BODY_ABOVE_HU
     return float(np.sqrt(np.mean(np.square(noise[body] if body.sum() > 100 else noise))))
+
+
+def with_noise(hu: Hu, noise: Hu) -> Hu:
+    """Their sum, cut off where scanners cut theirs. Lower values would be taken for padding."""
+    return np.maximum(hu + noise, np.minimum(hu, _FLOOR_HU))
 
 
 def added_variance(dose: float) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft, sparse
 
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.interpolation import block_means
 
 WATER_PER_MM = 0.019
 # Tube current modulation, the bow-tie filter and the scanner's own smoothing of starved rays all even out
@@ -42,7 +43,7 @@ def ramp_noise(hu: Hu, pixel_mm: float, rng: np.random.Generator) -> Hu:
 def _ray_deviation(attenuation: Array, pixel_mm: float) -> Array:
     """(view, ray) standard deviation of the line integrals, which Poisson counts make exp(p / 2)."""
     block = attenuation.shape[0] // _COARSE_PIXELS
-    coarse = attenuation.reshape(_COARSE_PIXELS, block, -1).mean(1).reshape(-1, block).mean(1)
+    coarse = block_means(attenuation, block).ravel()
     integrals = (_projector() @ coarse).reshape(_COARSE_VIEWS + 1, -1) * (block * pixel_mm)
     offset_mm = _ray_offsets(integrals.shape[1]) * block * pixel_mm
     bowtie = 2 * (1 - np.exp(-0.5 * (offset_mm / BOWTIE_MM) ** 2))

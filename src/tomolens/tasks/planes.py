@@ -5,18 +5,22 @@ from collections.abc import Callable
 import numpy as np
 
 from tomolens.core.geometry import Geometry
+from tomolens.core.resample import transposed
 from tomolens.core.scan import Scan
+
+# The axis order that brings each axis to the front, and that undoes itself.
+_SWAPS = ((0, 1, 2), (1, 0, 2), (2, 1, 0))
 
 
 def in_acquired_plane(scan: Scan, process: Callable[[Scan], Scan]) -> Scan:
     """Run `process` on the scan's reconstructed slices, and return the result in the scan's axis order."""
-    axis = slice_axis(scan.geometry)
-    if axis == 0:
-        return process(scan)
-    from tomolens.core.resample import transposed
-
-    swap = (1, 0, 2) if axis == 1 else (2, 1, 0)
+    swap = _SWAPS[slice_axis(scan.geometry)]
     return transposed(process(transposed(scan, swap)), swap)
+
+
+def as_acquired(scan: Scan) -> Scan:
+    """The scan with its reconstructed slices along the first axis."""
+    return transposed(scan, _SWAPS[slice_axis(scan.geometry)])
 
 
 def slice_axis(geometry: Geometry) -> int:

@@ -9,12 +9,10 @@ from tomolens.core.scan import Derivation, Scan
 from tomolens.core.units import require_hu
 from tomolens.simulate.dose import matched_noise
 from tomolens.simulate.estimate import TYPICAL_NOISE, estimate_noise
-from tomolens.simulate.noise import added_variance
+from tomolens.simulate.noise import added_variance, with_noise
 from tomolens.tasks.planes import in_acquired_plane
 
 LOWEST_DOSE = 0.01
-# Scanners store nothing below this. Noise that did would be taken for padding.
-FLOOR_HU = -1024.0
 
 
 def simulate(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
@@ -33,7 +31,7 @@ def simulate(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
             hu = slices.slice(index)
             filled, padding = without_padding(hu)
             noise = matched_noise(filled, pixel_mm, own_noise, np.random.default_rng([seed, index]))
-            return np.where(padding, hu, np.maximum(hu + gain * noise, np.minimum(hu, FLOOR_HU)))
+            return np.where(padding, hu, with_noise(hu, gain * noise))
 
         notes: tuple[str, ...] = ()
         if own_noise is TYPICAL_NOISE:

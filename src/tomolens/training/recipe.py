@@ -11,7 +11,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings, problems
 from tomolens.datasets.patients import patient_code
 from tomolens.datasets.splits import SplitSettings
-from tomolens.models.registry import METHODS
+from tomolens.models.registry import METHODS, Method
 
 RECIPES = Path(__file__).parent / "recipes"
 _LENGTHS = ("steps", "epochs", "minutes")
@@ -80,6 +80,8 @@ class Recipe(Settings):
     def _is_whole(self) -> Self:
         if sum(getattr(self, length) is not None for length in _LENGTHS) != 1:
             raise ValueError("give exactly one of steps, epochs and minutes")
+        if self.method not in METHODS or METHODS[self.method].task != self.task:
+            raise ValueError("the method and its task cannot be changed")
         wanted = {"network", *(module for name, u in self.updates.items() for module in u.modules or [name])}
         if missing := wanted - self.modules.keys():
             raise ValueError(f"there is no table [modules.{min(missing)}]")
@@ -102,14 +104,15 @@ class Recipe(Settings):
 def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> Recipe:
     """A method's recipe or a TOML file, with its `preset` and then the dotted keys of `settings` applied."""
     settings = dict(settings or {})
-    table = _read(name)
+    method, own = _read(name)
+    table = {"method": method.name, "task": method.task, **_parsed(RECIPES / f"{method.name}.toml")}
     presets = table.pop("presets", {})
-    if (preset := settings.get("preset", table.get("preset"))) not in (None, "paper"):
-        if preset not in presets:
-            raise TomolensError(
-                f"The recipe has no preset '{preset}'. It has: {', '.join(presets) or 'none'}."
-            )
+    if (preset := settings.get("preset", own.get("preset"))) not in (None, "paper"):
+        if str(preset) not in presets:
+            known = ", ".join(presets) or "none"
+            raise TomolensError(f"The recipe has no preset '{preset}'. It has: {known}.")
         _merge(table, presets[preset])
+    _merge(table, own)
     for key, value in settings.items():
         for part in reversed(key.split(".")):
             value = {part: value}
@@ -145,25 +148,25 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def _read(name: str | Path) -> dict[str, Any]:
-    method = METHODS.get(str(name))
-    if method and method.function:
-        raise TomolensError(f"{name} needs no training: use it directly with --model {name}.")
-    path = RECIPES / f"{name}.toml" if method else Path(name)
-    if not path.is_file():
-        trainable = ", ".join(key for key, method in METHODS.items() if not method.function)
+def _read(name: str | Path) -> tuple[Method, dict[str, Any]]:
+    """The method that `name` stands for, and what a user's own file changes in its recipe."""
+    trainable = ", ".join(key for key, method in METHODS.items() if not method.function)
+    if str(name) not in METHODS and not Path(name).is_file():
         raise TomolensError(f"The recipe '{name}' is neither a TOML file nor one of: {trainable}.")
+    own = {} if str(name) in METHODS else _parsed(Path(name))
+    method = METHODS.get(str(own.get("method", name)))
+    if method is None:
+        raise TomolensError(f'{name} must name the recipe that it changes, as method = "...": {trainable}.')
+    if method.function:
+        raise TomolensError(f"{method.name} needs no training: use it directly with --model {method.name}.")
+    return method, own
+
+
+def _parsed(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise TomolensError(f"{path} is not TOML in UTF-8: {error}") from error
-    if method:
-        return {"method": method.name, "task": method.task, **table}
-    if "method" not in table or str(table["method"]) not in METHODS:
-        raise TomolensError(f'{path} must name the recipe that it changes, such as method = "denoise".')
-    base = _read(table["method"])
-    _merge(base, table)
-    return base
 
 
 def _merge(table: dict[str, Any], changes: Mapping[str, Any]) -> None:

@@ -69,6 +69,7 @@ class Validation:
                 reference, output = case.reference.slice(index), result.slice(index)
                 tissue, padding = without_padding(reference)
                 seen, wanted = (image[~padding] if not padding.all() else image for image in (output, tissue))
+                seen = seen.astype(np.float64)
                 rows.append(
                     (
                         psnr(reference, output, convention),

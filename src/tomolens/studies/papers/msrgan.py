@@ -7,8 +7,8 @@ import numpy as np
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
+from tomolens.core.spread import spread
 from tomolens.datasets.cohort import Series
-from tomolens.datasets.sampling import spread
 from tomolens.metrics.distributions import frechet_distance, inception_score, pyramid_distance
 from tomolens.report.blocks import Block, Cell, Table
 from tomolens.studies.evaluate import Evaluation, Scoring
@@ -65,7 +65,7 @@ def _gan_table(evaluation: Evaluation, labels: Sequence[str]) -> list[Table]:
 
     cases, (low, high) = evaluation.cases, evaluation.comparison.convention.window_hu
     places = [(number, index) for number, case in enumerate(cases) for index in range(len(case.reference))]
-    places = [places[at] for at in spread(len(places), _MOST_SLICES)]
+    places = spread(places, _MOST_SLICES)
 
     def tiles(scans: Sequence[Scan]) -> Array:
         return np.clip(
@@ -89,8 +89,8 @@ def _gan_table(evaluation: Evaluation, labels: Sequence[str]) -> list[Table]:
         fid = frechet_distance(real_features, features)
         rows.append([label, inception_score(probabilities), fid, 1000 * pyramid_distance(real, made)])
     caption = (
-        f"{len(real)} tiles of {_TILE} pixels from {len(places)} slices, {low:g}..{high:g} HU. IS and FID use "
-        f"timm's {BACKBONE} at that size, so they are not comparable with published figures."
+        f"{len(real)} tiles of {_TILE} pixels from {len(places)} slices, {low:g}..{high:g} HU. IS and FID "
+        f"use timm's {BACKBONE} at that size, so they are not comparable with published figures."
     )
     return [Table("gan", "GAN measures", ["Method", "IS", "FID", "SWD x 1000"], rows, caption)]
 

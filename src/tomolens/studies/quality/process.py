@@ -6,6 +6,7 @@ import numpy as np
 
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
+from tomolens.core.interpolation import block_means
 from tomolens.core.scan import Scan
 
 Process = Callable[[Scan], Scan]
@@ -26,7 +27,6 @@ def fineness(scan: Scan, output: Scan) -> int:
 def on_grid_of(scan: Scan, output: Scan) -> Hu:
     """The (slice, row, column) values of `output`, an upscaler's averaged back onto the input's pixels."""
     factor = fineness(scan, output)
-    rows, columns = scan.geometry.size
     if factor == 1:
         return output.hu
-    return np.stack([hu.reshape(rows, factor, columns, factor).mean(axis=(1, 3)) for hu in output.slices()])
+    return np.stack([block_means(hu, factor) for hu in output.slices()])

@@ -10,8 +10,9 @@ from pathlib import Path
 from tomolens.core.errors import TomolensError
 from tomolens.core.progress import tracked
 from tomolens.core.scan import Scan
+from tomolens.core.spread import spread
 from tomolens.report.page import asset, write_page
-from tomolens.report.planes import MAX_SIDE, Hanging, packed_slice, spread
+from tomolens.report.planes import MAX_SIDE, Hanging, packed_slice
 from tomolens.studies.reader_study.images import covered_slices, on_one_grid
 from tomolens.studies.reader_study.key import CRITERIA, GRADES, Image, Key
 

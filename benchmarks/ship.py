@@ -1,0 +1,38 @@
+"""Copy a finished run into the package as a shipped model, with its test scores in its card."""
+
+import shutil
+from pathlib import Path
+
+import denoise_scores
+import upscale_scores
+from harness import parser
+
+import tomolens as tl
+from tomolens.models.card import CARD_FILE, NETWORK_FILE
+from tomolens.models.registry import SHIPPED
+from tomolens.studies.quality.study import measure_quality, process_of
+from tomolens.training.run_folder import WEIGHTS_FILE
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("run", type=Path)
+    arguments.add_argument("--scans", type=Path, help="As for upscale_scores.py.")
+    options = arguments.parse_args()
+    model = tl.load_model(options.run)
+    if model.task == "denoise":
+        scores = denoise_scores.scores(model, options.data)
+    else:
+        scores = upscale_scores.scores(model, options.data, options.scans)
+    if model.task != "upscale-slices":
+        scores += measure_quality(process_of(model), model.name, doses=[0.25]).scores()
+    folder = SHIPPED / model.card.method
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (NETWORK_FILE, WEIGHTS_FILE):
+        shutil.copyfile(options.run / name, folder / name)
+    card = model.card.model_copy(update={"name": model.card.method, "scores": scores})
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

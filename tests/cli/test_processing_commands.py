@@ -1,0 +1,73 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pydicom
+import pytest
+
+import tomolens as tl
+from tests.cohorts import full_dose, noisier, run
+from tests.dicom_factory import write_series
+from tomolens.models.registry import METHODS
+
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from tomolens.cli import main; main()"
+
+
+@pytest.fixture
+def study(tmp_path):
+    return write_series(tmp_path / "study", noisier(full_dose()).hu)
+
+
+def without_torch(*arguments):
+    command = [sys.executable, "-c", WITHOUT_TORCH, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+
+
+def test_denoise_writes_a_derived_series_and_a_report(study, tmp_path):
+    before = {path: path.read_bytes() for path in study.iterdir()}
+    done = run("denoise", study, tmp_path / "out")
+    assert (done.returncode, done.stdout.strip()) == (0, str(tmp_path / "out"))
+    assert before == {path: path.read_bytes() for path in study.iterdir()}
+    np.testing.assert_allclose(tl.read(tmp_path / "out").hu, tl.denoise(tl.read(study)).hu, atol=0.51)
+    header = pydicom.dcmread(next((tmp_path / "out" / "dicom").iterdir()))
+    assert tl.load_model("denoise").identity in header.DerivationDescription
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert "L506" in page and "Phantom^Test" not in page and "PHANTOM-1" not in page
+
+    refused = run("denoise", study, tmp_path / "out")
+    assert refused.returncode == 1 and "--overwrite" in refused.stderr and "Traceback" not in refused.stderr
+    assert (
+        run("denoise", study, tmp_path / "out", "--overwrite", "--strength", 0, "--no-report").returncode == 0
+    )
+    assert np.array_equal(tl.read(tmp_path / "out").hu, tl.read(study).hu)
+    assert not (tmp_path / "out" / "report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [(["simulate"], (3, 64, 64)), (["upscale", "--scale", 2, "--slice-mm", 1], (6, 128, 128))],
+)
+def test_the_other_tasks(study, tmp_path, options, shape):
+    assert without_torch(options[0], study, tmp_path / "out", *options[1:]).returncode == 0
+    assert tl.read(tmp_path / "out").hu.shape == shape
+
+
+def test_the_demo_needs_no_pytorch(tmp_path):
+    done = without_torch("demo", tmp_path / "demo")
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "demo" / "before-after.png").read_bytes().startswith(b"\x89PNG")
+    truth, low, clean = (
+        tl.read(tmp_path / "demo" / n).hu for n in ("phantom.nii.gz", "low-dose.nii.gz", "denoised")
+    )
+    assert (clean - truth).std() < 0.6 * (low - truth).std()
+
+
+def test_training_names_its_extra(study, tmp_path):
+    done = without_torch("train", "denoise", "--data", study, "--out", tmp_path / "run")
+    assert done.returncode == 1 and "'train' extra" in done.stderr
+
+
+def test_models_lists_the_registry():
+    listed = {record["name"]: record for record in json.loads(run("models", "--json").stdout)}
+    assert listed.keys() == METHODS.keys() and listed["denoise"]["card"]["task"] == "denoise"

@@ -1,0 +1,50 @@
+import json
+import shutil
+
+import pytest
+
+import tomolens as tl
+from tomolens.models.registry import METHODS, SHIPPED
+
+TEST_PATIENTS = {"L506", "CRLM-CT-1004", *(f"LIDC-IDRI-000{number}" for number in (1, 3, 5, 6, 8))}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(SHIPPED / "denoise", tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in SHIPPED.iterdir()))
+def test_each_shipped_model_is_registered_credited_and_free_of_test_patients(name):
+    card = tl.load_model(name, METHODS[name].task).card
+    assert card.credit and card.scores and card.training_patients
+    assert not TEST_PATIENTS & {*card.training_patients, *card.validation_patients}
+
+
+def test_damaged_weights_are_refused(folder):
+    (folder / "model.onnx").write_bytes((folder / "model.onnx").read_bytes()[:-1])
+    with pytest.raises(tl.TomolensError, match="checksum"):
+        tl.load_model(folder)
+
+
+def test_a_newer_format_is_refused(folder):
+    (folder / "card.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(tl.TomolensError, match="Upgrade"):
+        tl.load_model(folder)
+
+
+@pytest.mark.parametrize(("name", "cause"), [("redcnn", "neither"), ("upscale", "for the task upscale")])
+def test_a_wrong_name_is_explained(name, cause):
+    with pytest.raises(tl.TomolensError, match=cause):
+        tl.load_model(name, "denoise")
+
+
+def test_a_method_without_weights_is_never_served(monkeypatch, tmp_path):
+    monkeypatch.setattr("tomolens.models.registry.SHIPPED", tmp_path)
+    with pytest.raises(tl.TomolensError, match="tomolens train red-cnn"):
+        tl.load_model("red-cnn")
+
+
+def test_a_scan_outside_the_models_range_gets_a_note():
+    scan = tl.Scan.from_array([[0, 90], [-50, 20]], (3, 0.05, 0.05))
+    assert "pixels measure 0.05 mm" in tl.denoise(scan).notes[0]
