@@ -43,7 +43,7 @@ def fidelity(label, low, full, clean):
 def contrasts(process, label, low, clean):
     for name, lesion in LESIONS.items():
         method = (
-            f"Simulated sharp discs throughout that tissue in {len(low)} real quarter-dose slices of {label}: "
+            f"Simulated sharp discs all over that tissue in {len(low)} real quarter-dose slices of {label}: "
             "the mean change over the whole disc, over what was inserted."
         )
         yield score(f"Contrast kept, {name}", 100 * contrast_kept(process, low, *lesion, clean), "%", method)

@@ -48,8 +48,8 @@ def pixel_scores(model, data):
     method = f"Standard deviation in flat soft tissue, after over before; {where}."
     yield score("Noise ratio", flat.noise_after_hu / flat.noise_before_hu, "", method)
     method = (
-        f"At edges over 500 HU, the mean excess beyond the input's 3x3 range, over the edge's height; {where}. "
-        f"Bicubic: {ringing(native, smooth):.3f}%."
+        f"At edges over 500 HU, the mean excess beyond the input's 3x3 range, over the edge's height; "
+        f"{where}. Bicubic: {ringing(native, smooth):.3f}%."
     )
     yield score("Ringing", ringing(native, sharp), "%", method)
 
@@ -82,7 +82,7 @@ def slice_scores(model, data, more_scans):
     middle = np.s_[:, 128:384:4, 128:384:4]
     made = tl.upscale(abdomen, slice_mm=2, model=model).hu[middle]
     again = made.repeat(len(abdomen), 0).reshape(len(abdomen), *made.shape).mean(axis=1)
-    method = f"Mean absolute, in the middle of the field; the {len(abdomen)} real 5 mm slices of CRLM-CT-1004 to 2 mm."
+    method = f"Mean absolute, in mid-field; {len(abdomen)} real 5 mm slices of CRLM-CT-1004 to 2 mm."
     yield score("Error after shrinking again", np.abs(again - abdomen.hu[middle]).mean(), "HU", method)
 
 

@@ -33,7 +33,7 @@ def conv(inputs: int, outputs: int, size: int = 3, bias: bool = True) -> nn.Conv
     return nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=bias)
 
 
-def zeroed(layer: nn.Conv2d) -> nn.Conv2d:
+def zeroed(layer: nn.Module) -> nn.Module:
     """A layer that starts silent, so that a residual network starts as the identity."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
@@ -49,13 +49,29 @@ def to_hu(unit: Tensor) -> Tensor:
     return unit * 4096 - 1024
 
 
-class Signed(Network):
-    """A network whose `layers` see air as -1 and water as 0."""
+class Enlarger(Network):
+    """Four times the rows and columns, through `layers` that see air as -1 and water as 0.
 
-    layers: nn.Module
+    Args:
+        over_bicubic: In none of the papers. The layers then start silent and only correct the bicubic
+            enlargement, which a short schedule would otherwise be spent learning.
+    """
+
+    scale = 4
+
+    def __init__(self, layers: list[nn.Module], halo: int, over_bicubic: bool) -> None:
+        super().__init__()
+        self.layers, self.halo, self.over_bicubic = nn.Sequential(*layers), halo, over_bicubic
+        if over_bicubic:
+            zeroed(layers[-1])
 
     def forward(self, hu: Tensor) -> Tensor:
-        return self.layers(hu / 1000) * 1000
+        result = self.layers(hu / 1000) * 1000
+        return result + bicubic(hu) if self.over_bicubic else result
+
+
+def bicubic(hu: Tensor) -> Tensor:
+    return nn.functional.interpolate(hu, scale_factor=4.0, mode="bicubic")
 
 
 class Shortcut(nn.Sequential):

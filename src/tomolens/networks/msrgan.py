@@ -8,21 +8,18 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tomolens.networks.base import Shortcut, Signed, conv, sub_pixel
+from tomolens.networks.base import Enlarger, Shortcut, conv, sub_pixel
 
 _PYRAMID = (1, 2, 4)
 
 
-class Generator(Signed):
+class Generator(Enlarger):
     """Convolution and ReLU, multi-scale residual blocks, a long skip, and sub-pixel upsampling."""
 
-    scale = 4
-
-    def __init__(self, width: PositiveInt = 64, blocks: PositiveInt = 8) -> None:
-        super().__init__()
-        self.halo = 6 * blocks + 5
+    def __init__(self, width: PositiveInt = 64, blocks: PositiveInt = 8, over_bicubic: bool = False) -> None:
         body = Shortcut(*(_block(width) for _ in range(blocks)), conv(width, width))
-        self.layers = nn.Sequential(conv(1, width), nn.ReLU(), body, *sub_pixel(width), conv(width, 1))
+        layers = [conv(1, width), nn.ReLU(), body, *sub_pixel(width), conv(width, 1)]
+        super().__init__(layers, 6 * blocks + 5, over_bicubic)
 
 
 def _block(width: int) -> Shortcut:

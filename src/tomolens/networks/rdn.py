@@ -5,19 +5,22 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tomolens.networks.base import Shortcut, Signed, conv, sub_pixel
+from tomolens.networks.base import Enlarger, Shortcut, conv, sub_pixel
 
 
-class Rdn(Signed):
+class Rdn(Enlarger):
     """`blocks` dense blocks of `depth` layers, whose outputs are fused and added to the shallow features."""
 
-    scale = 4
-
-    def __init__(self, width: PositiveInt = 64, blocks: PositiveInt = 16, depth: PositiveInt = 8) -> None:
-        super().__init__()
-        self.halo = blocks * depth + 6
+    def __init__(
+        self,
+        width: PositiveInt = 64,
+        blocks: PositiveInt = 16,
+        depth: PositiveInt = 8,
+        over_bicubic: bool = False,
+    ) -> None:
         body = Shortcut(conv(width, width), _Fusion(width, blocks, depth), conv(width, width))
-        self.layers = nn.Sequential(conv(1, width), body, *sub_pixel(width), conv(width, 1))
+        layers = [conv(1, width), body, *sub_pixel(width), conv(width, 1)]
+        super().__init__(layers, blocks * depth + 6, over_bicubic)
 
 
 class _Fusion(nn.Module):

@@ -3,7 +3,7 @@
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from tomolens.networks.base import Network, conv, to_hu, to_unit
+from tomolens.networks.base import Network
 
 
 class Srcnn(Network):
@@ -14,9 +14,15 @@ class Srcnn(Network):
     def __init__(self, widths: tuple[PositiveInt, PositiveInt] = (64, 32)) -> None:
         super().__init__()
         first, second = widths
+        # The study names no padding. With zeros, errors at the border would rule the loss on a patch.
         self.layers = nn.Sequential(
-            conv(1, first, 9), nn.ReLU(), conv(first, second), nn.ReLU(), conv(second, 1, 5)
+            nn.ReplicationPad2d(self.halo),
+            nn.Conv2d(1, first, 9),
+            nn.ReLU(),
+            nn.Conv2d(first, second, 3),
+            nn.ReLU(),
+            nn.Conv2d(second, 1, 5),
         )
 
     def forward(self, hu: Tensor) -> Tensor:
-        return to_hu(self.layers(to_unit(hu)))
+        return self.layers(hu / 1000) * 1000

@@ -3,27 +3,21 @@
 from pydantic import PositiveInt
 from torch import nn
 
-from tomolens.networks.base import Shortcut, Signed, conv, sub_pixel
+from tomolens.networks.base import Enlarger, Shortcut, conv, sub_pixel
 
 
-class Generator(Signed):
+class Generator(Enlarger):
     """SRResNet: residual blocks with batch norm, a long skip, and sub-pixel upsampling."""
 
-    scale = 4
-
-    def __init__(self, width: PositiveInt = 64, blocks: PositiveInt = 16) -> None:
-        super().__init__()
-        self.halo = 2 * blocks + 9
-
+    def __init__(self, width: PositiveInt = 64, blocks: PositiveInt = 16, over_bicubic: bool = False) -> None:
         def normalised() -> list[nn.Module]:
             return [conv(width, width), nn.BatchNorm2d(width)]
 
         body = Shortcut(
             *(Shortcut(*normalised(), nn.PReLU(), *normalised()) for _ in range(blocks)), *normalised()
         )
-        self.layers = nn.Sequential(
-            conv(1, width, 9), nn.PReLU(), body, *sub_pixel(width, nn.PReLU), conv(width, 1, 9)
-        )
+        layers = [conv(1, width, 9), nn.PReLU(), body, *sub_pixel(width, nn.PReLU), conv(width, 1, 9)]
+        super().__init__(layers, 2 * blocks + 9, over_bicubic)
 
 
 class Critic(nn.Sequential):

@@ -60,6 +60,7 @@ def train(
                 folder.claim(record, overwrite)
             log.info("%s", _plan(recipe, split, parent, fabric))
             sampler = kit.sampler(split.train, settings, recipe.cache or folder.cache)
+        log.info("Learning from %s.", sampler.description)
         validation = Validation(kit, split, settings)
         rate = recipe.rate * (recipe.fine_tune_rate if parent else 1)
         overhead_seconds = time.monotonic() - started + _FINISHING_SECONDS

@@ -1,6 +1,6 @@
 """Library denoisers, set from each slice's measured noise.
 
-The factors on the noise level gave the best PSNR on the Mayo training pairs.
+The factors on the noise level were chosen for PSNR on Mayo training pairs.
 """
 
 from threading import Lock
@@ -22,19 +22,19 @@ def noise_level_hu(hu: Hu) -> float:
     return (slice_noise(hu, _USUAL_PIXEL_MM, ramp) or TYPICAL_NOISE).level_hu
 
 
-def non_local_means(planes: Hu, factor: float = 0.8) -> Hu:
+def non_local_means(planes: Hu, factor: float = 1.0) -> Hu:
     (hu,) = planes
     return denoise_nl_means(hu, 5, 6, h=factor * noise_level_hu(hu), preserve_range=True).astype(np.float32)[
         None
     ]
 
 
-def total_variation(planes: Hu, factor: float = 0.6) -> Hu:
+def total_variation(planes: Hu, factor: float = 0.9) -> Hu:
     (hu,) = planes
     return denoise_tv_chambolle(hu, weight=factor * noise_level_hu(hu)).astype(np.float32)[None]
 
 
-def bm3d(planes: Hu, factor: float = 1.0) -> Hu:
+def bm3d(planes: Hu, factor: float = 1.7) -> Hu:
     require_extra("bm3d", "bm3d")
     import bm3d as library
 

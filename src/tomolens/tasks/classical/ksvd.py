@@ -1,7 +1,7 @@
 """K-SVD denoising (Elad and Aharon, IEEE Trans Image Process 15:3736, 2006), learning on the slice itself.
 
 Departures, for speed: patches are taken at every second pixel, and the dictionary is learned on a sample
-of them at a fixed sparsity.
+of them at a fixed sparsity. The factor on the noise level was chosen as in `filters`.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ _LEARNING_PATCHES, _ROUNDS, _LEARNING_SPARSITY = 2000, 5, 4
 _GAIN, _INPUT_WEIGHT = 1.15, 3.0
 
 
-def ksvd(planes: Hu, factor: float = 1.0) -> Hu:
+def ksvd(planes: Hu, factor: float = 1.2) -> Hu:
     (hu,) = planes
     padded = np.pad(hu.astype(np.float64), _SIDE, mode="symmetric")
     windows = sliding_window_view(padded, (_SIDE, _SIDE))[::_STRIDE, ::_STRIDE]
