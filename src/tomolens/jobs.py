@@ -1,25 +1,43 @@
 """One task from INPUT to OUT: what the command line, the node and a batch all run."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
+from pydantic import Field, TypeAdapter, ValidationError
+
+from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
+from tomolens.core.settings import problems
 from tomolens.io.names import image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.reading import open_scan
 from tomolens.io.writing import notes_for, write_into
+from tomolens.models.registry import METHODS
 from tomolens.models.runtime import Model
 from tomolens.tasks.catalogue import load_model
 from tomolens.tasks.denoise import denoise
 from tomolens.tasks.upscale import upscale, upscalers
 
 
+class _Task:
+    @property
+    def slicewise(self) -> bool:
+        """Whether each slice gives one image, whatever the other slices hold."""
+        return False
+
+
 @dataclass(frozen=True)
-class Denoise:
+class Denoise(_Task):
     model: str | None = None
-    strength: float = 1.0
+    strength: Annotated[float, Field(ge=0, le=1)] = 1.0
     task: Literal["denoise"] = "denoise"
+
+    @property
+    def slicewise(self) -> bool:
+        return True
 
     def models(self) -> list[Model]:
         return [load_model(self.model, "denoise")]
@@ -29,11 +47,15 @@ class Denoise:
 
 
 @dataclass(frozen=True)
-class Upscale:
+class Upscale(_Task):
     model: tuple[str, ...] = ()
     scale: int | None = None
-    slice_mm: float | None = None
+    slice_mm: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     task: Literal["upscale"] = "upscale"
+
+    @property
+    def slicewise(self) -> bool:
+        return self.slice_mm is None
 
     def models(self) -> list[Model]:
         return list(upscalers(self.scale, self.slice_mm, self.model).values())
@@ -43,9 +65,9 @@ class Upscale:
 
 
 @dataclass(frozen=True)
-class Simulate:
-    dose: float = 0.25
-    seed: int = 0
+class Simulate(_Task):
+    dose: Annotated[float, Field(ge=0.01, le=1)] = 0.25
+    seed: Annotated[int, Field(ge=0)] = 0
     task: Literal["simulate"] = "simulate"
 
     def models(self) -> list[Model]:
@@ -60,6 +82,47 @@ class Simulate:
 # A task with its settings. Calling one gives its result for a scan, computed as it is written.
 Job = Denoise | Upscale | Simulate
 _TITLES = {"denoise": "Denoising", "upscale": "Upscaling", "simulate": "Simulated low dose"}
+
+
+def make_job(task: str, settings: Mapping[str, Any], folder: Path = Path()) -> Job:
+    """A checked job, from settings as typed or as read from TOML. A run's folder is sought from `folder`."""
+    kinds = {kind.task: kind for kind in get_args(Job)}
+    if task not in kinds:
+        raise TomolensError(f"There is no task '{task}'. The tasks are {', '.join(kinds)}.")
+    types = {field.name: field.type for field in fields(kinds[task]) if field.name != "task"}
+    values = {}
+    for name, value in settings.items():
+        key = name.replace("-", "_")
+        if key not in types:
+            raise TomolensError(f"The task {task} has no setting '{name}'. It has: {', '.join(types)}.")
+        items = value if isinstance(value, list) else [value]
+        if key == "model":
+            items = [_located(str(item), folder) for item in items]
+        values[key] = items[0] if len(items) == 1 and get_origin(types[key]) is not tuple else items
+    try:
+        job = TypeAdapter(kinds[task]).validate_python(values)
+    except ValidationError as error:
+        raise TomolensError(f"Bad settings for {task}. {problems(error)}.") from error
+    job.models()
+    return job
+
+
+def _located(model: str, folder: Path) -> str:
+    """Absolute, since a worker may run in another folder."""
+    run = folder / Path(model).expanduser()
+    return str(run.absolute()) if model and model not in METHODS and run.is_dir() else model
+
+
+def describe(job: Job) -> str:
+    """All that decides a job's result. A model counts by its checksum, wherever it lies."""
+    settings = {key: value for key, value in asdict(job).items() if key not in ("task", "model")}
+    parts = [job.task, *(f"model {model.identity}" for model in job.models())]
+    return ", ".join(parts + [f"{key} {value}" for key, value in settings.items() if value is not None])
+
+
+def job_key(job: Job) -> str:
+    """A short name for `describe(job)`, by which stored results are recognised."""
+    return f"{job.task}-{hashlib.sha256(describe(job).encode()).hexdigest()[:8]}"
 
 
 def run_job(

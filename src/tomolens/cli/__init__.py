@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tomolens.cli import comparing, files, physics, processing, reading, training
+from tomolens.cli import batching, comparing, files, physics, processing, reading, serving, training
 from tomolens.cli.console import progress_bars, say
 from tomolens.core.errors import TomolensError
 from tomolens.version import __version__
@@ -18,7 +18,7 @@ app = typer.Typer(
     # Tracebacks with local variables would print patient names.
     pretty_exceptions_enable=False,
 )
-for group in (processing, files, comparing, physics, training, reading):
+for group in (processing, files, comparing, physics, training, reading, batching, serving):
     app.add_typer(group.app)
 
 

@@ -1,0 +1,43 @@
+"""A batch's table of statuses, and the page that leads to its reports."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tomolens.batch.processing import DONE, NO_CT, Order, Outcome
+from tomolens.io.tables import write_csv
+from tomolens.report.blocks import Cell, Link, Table, Text
+from tomolens.report.page import REPORT_FILE, sections, write_page
+
+STATUS_FILE, INDEX_FILE = "status.csv", "index.html"
+_COLUMNS = ("study", "scan", "status", "reused", "seconds", "result", "input", "reason", "notes")
+
+Rows = Sequence[tuple[Order, Outcome]]
+
+
+def count_failed(rows: Rows) -> int:
+    return sum(outcome.status not in (DONE, NO_CT) for _, outcome in rows)
+
+
+def totals(rows: Rows) -> str:
+    counts = Counter("done before" if outcome.reused else outcome.status for _, outcome in rows)
+    return ", ".join(f"{count} {status}" for status, count in counts.most_common()) + "."
+
+
+def write_summary(out: Path, description: str, rows: Rows) -> None:
+    """Paths, and the reasons that quote them, may name patients. Only the CSV has them."""
+    table: list[list[Cell]] = []
+    index: list[list[Cell]] = []
+    for order, one in rows:
+        result = order.result(one.scan).relative_to(out).as_posix() if one.status == DONE else None
+        first: list[Cell] = [order.study.code, one.scan, one.status]
+        notes, reused = " ".join(one.notes), "yes" if one.reused else "no"
+        table.append(
+            [*first, reused, one.seconds, result, order.study.name, " ".join(one.reason.split()), notes]
+        )
+        has_report = result and (out / result / REPORT_FILE).is_file()
+        index.append([*first, Link("Report", f"{result}/{REPORT_FILE}") if has_report else None, notes])
+    write_csv(out / STATUS_FILE, _COLUMNS, table)
+    about = [f"{description}.", totals(rows), f"{STATUS_FILE} gives each study's path, and why any failed."]
+    scans = Table("status", "Scans", ("Study", "Scan", "Status", "Report", "Notes"), index)
+    write_page(out / INDEX_FILE, "Batch", sections([Text("Task", about), scans]))
