@@ -1,3 +1,4 @@
+import gc
 import shutil
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from tomolens.core.resample import transposed
 from tomolens.datasets.cohort import open_cohort
 from tomolens.datasets.pairs import align
 from tomolens.datasets.splits import SplitSettings, patients_of, split_cohort
+from tomolens.io.sources import Source
 
 LAYOUTS = {
     "folders": ("{p}/low", "{p}/full"),
@@ -60,6 +62,14 @@ def test_a_csv_lists_pairs_scans_and_splits(tmp_path):
     table.write_text("patient,low,full\np1,a/low.nii,\n")
     with pytest.raises(tl.TomolensError, match="line 2: a pair needs both"):
         open_cohort(table)
+
+
+def test_image_files_are_not_all_held_in_memory(tmp_path):
+    before = sum(type(thing) is Source for thing in gc.get_objects())
+    cohort = open_cohort(write_pairs(tmp_path, *(f"p{number}" for number in range(8))))
+    assert np.array_equal(cohort[0].full.slice(1), full_dose(0).hu[1])
+    gc.collect()
+    assert sum(type(thing) is Source for thing in gc.get_objects()) - before <= 4
 
 
 def moved(scan):

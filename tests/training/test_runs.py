@@ -35,13 +35,16 @@ def weights(run):
     return np.concatenate([array.ravel() for array in load_file(run / "weights.safetensors").values()])
 
 
-def test_a_run_learns_and_leaves_a_model_with_no_names_or_images(data, tmp_path):
-    model = train(
-        data, tmp_path, steps=120, rate=0.01, modules__network__widths=[16, 16, 16], data__lesions=0
-    )
-    full = full_dose(50)
+def test_a_run_learns_from_a_normal_dose_scan_alone(tmp_path):
+    tl.write(full_dose(slices=1, size=384), tmp_path / "data" / "p1.nii")
+    model = train(tmp_path / "data", tmp_path / "run", steps=80, rate=0.01, batch=4, data__soften=0)
+    full = full_dose(50, slices=1, size=384)
     low = noisier(full)
-    assert psnr(full.hu[1], tl.denoise(low, tmp_path).hu[1]) > psnr(full.hu[1], low.hu[1]) + 1
+    assert psnr(full.hu[0], tl.denoise(low, model).hu[0]) > psnr(full.hu[0], low.hu[0]) + 1
+
+
+def test_a_run_leaves_a_model_with_no_names_or_images(data, tmp_path):
+    model = train(data, tmp_path)
     assert "p2" in model.card.training_patients and len(model.card.training_patients) == 2
     assert model.card.validation_patients == ["p3"]
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
@@ -143,6 +146,9 @@ def test_other_runs_and_users_files_are_not_overwritten(data, tmp_path):
     (tmp_path / "run" / "notes.txt").write_text("mine")
     with pytest.raises(tl.TomolensError, match="differs in seed"):
         train(data, tmp_path / "run", seed=1)
+    with pytest.raises(tl.TomolensError, match="multiple of 8"):
+        train(data, tmp_path / "run", data__patch=50, overwrite=True)
+    assert tl.load_model(tmp_path / "run").card.recipe["steps"] == 4
     train(data, tmp_path / "run", seed=1, overwrite=True)
     assert (tmp_path / "run" / "notes.txt").read_text() == "mine"
     with pytest.raises(tl.TomolensError, match="inside the input"):

@@ -53,11 +53,11 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         pool.shutdown(cancel_futures=True)
 
 
-def remembering(function: Callable[[int], Result]) -> Callable[[int], Result]:
-    """Keep the latest results, and let a second thread wait for one instead of computing it again."""
+def remembering(function: Callable[[int], Result], count: int | None = None) -> Callable[[int], Result]:
+    """Keep the latest `count` results; a second thread waits for one instead of computing it again."""
     guard = Lock()
 
-    @lru_cache(maxsize=4 * thread_count() + 4)
+    @lru_cache(maxsize=count or 4 * thread_count() + 4)
     def slot(index: int) -> tuple[Lock, Callable[[], Result]]:
         return Lock(), cache(lambda: function(index))
 

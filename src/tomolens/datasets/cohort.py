@@ -5,16 +5,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 from tomolens.core.errors import TomolensError
+from tomolens.core.parallel import remembering
+from tomolens.core.planes import as_acquired
+from tomolens.core.progress import tracked
 from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.datasets.layout import Entry, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
 from tomolens.datasets.patients import patient_code, public_code, short_hash
-from tomolens.io.reading import open_all, patient_key
+from tomolens.io.reading import is_dicom, open_all, patient_key
 
 Data = str | Path | Sequence[str | Path]
+
+_OPEN_ENTRIES = 2
 
 log = logging.getLogger(__name__)
 
@@ -64,20 +70,34 @@ def data_paths(data: Data) -> list[Path]:
 
 def open_cohort(data: Data) -> list[Series]:
     """Every series under one or more folders or CSV files. Only headers and a few slices are read."""
-    cohort = [series for path in data_paths(data) for entry in find_entries(path) for series in _open(entry)]
+    entries = [entry for path in data_paths(data) for entry in find_entries(path)]
+    opened = remembering(lambda number: _open(entries[number]), _OPEN_ENTRIES)
+
+    def handle(number: int, series: int, side: int) -> Scan | None:
+        """An image file is held whole once it is read, so only the last few stay open."""
+        scan = opened(number)[series][side]
+        if scan is None or is_dicom(scan):
+            return scan
+        return Scan(scan.geometry, lambda index: cast(Scan, opened(number)[series][side]).slice(index).copy())
+
+    cohort = [
+        _series(entry, handle(number, series, 0), handle(number, series, 1))
+        for number, entry in enumerate(tracked(entries, "Opening", len(entries)))
+        for series in range(len(opened(number)))
+    ]
     if not cohort:
         raise TomolensError("The data holds no CT scan.")
     return _named(_merged(cohort))
 
 
-def _open(entry: Entry) -> list[Series]:
-    code = patient_code(entry.patient)
+def _open(entry: Entry) -> list[tuple[Scan | None, Scan | None]]:
+    """The (low, full) scans of each series in an entry."""
     try:
-        lows, fulls = (open_all(path) if path else [] for path in (entry.low, entry.full))
+        lows, fulls = ([*map(as_acquired, open_all(p))] if p else [] for p in (entry.low, entry.full))
         for scan in (*lows, *fulls):
             require_hu(scan)
-        if not (entry.low and entry.full):
-            return [_series(entry, scan, None) for scan in lows] + [_series(entry, None, s) for s in fulls]
+        if not (entry.low and entry.full and (lows or fulls)):
+            return [*((scan, None) for scan in lows), *((None, scan) for scan in fulls)]
         if len(lows) != 1 or len(fulls) != 1:
             raise TomolensError(
                 f"A pair needs one scan on each side, not {len(lows)} and {len(fulls)}. "
@@ -85,9 +105,9 @@ def _open(entry: Entry) -> list[Series]:
             )
         full, low = align(fulls[0], lows[0])
         require_same_anatomy(full, low)
-        return [_series(entry, low, full)]
+        return [(low, full)]
     except TomolensError as error:
-        raise TomolensError(f"In {entry.low or entry.full} (patient {code}): {error}") from error
+        raise TomolensError(f"In {entry.low or entry.full}: {error}") from error
 
 
 def _series(entry: Entry, low: Scan | None, full: Scan | None) -> Series:

@@ -40,13 +40,13 @@ class DenoiseData(DataSettings):
 
     kind: Kind | Literal["auto"] = "auto"
     dose: tuple[float, float, float] = (0.25, 0.25, 0.25)
-    kept_noise: float = Field(0.2, ge=0, lt=1)
-    pair_share: float = Field(0.5, gt=0, le=1)
+    kept_noise: float = Field(default=0.2, ge=0, lt=1)
+    pair_share: float = Field(default=0.5, gt=0, le=1)
     mirror_noise: bool = False
-    soften: float = Field(0.0, ge=0, le=1)
+    soften: float = Field(default=0.0, ge=0, le=1)
     thicken: bool = False
-    lesions: float = Field(0.0, ge=0, le=1)
-    twins: int = Field(0, ge=0)
+    lesions: float = Field(default=0.0, ge=0, le=1)
+    twins: int = Field(default=0, ge=0)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ _DOSES = {
 }
 _FILLER = {"dose", "images", "dicom", "data", "scans"}
 _LABELS = {"mask", "masks", "label", "labels", "seg", "segmentation"}
+_LABEL_FOLDER = re.compile(r"masks?|labels?(Tr|Ts)?|seg(mentations?)?", re.IGNORECASE)
 _ONE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|zip)$", re.IGNORECASE)
 _DICOM = re.compile(r"(\.(dcm|ima)|^DICOMDIR)$", re.IGNORECASE)
 _NEVER_SCANS = re.compile(r"(\.(txt|md|csv|tsv|json|xml|html|png|jpe?g|pdf|z?raw|db|ini)|^LICENSE)$", re.I)
@@ -84,14 +85,13 @@ def _scan_paths(path: Path) -> Iterator[Path]:
         yield path
         return
     children = sorted(child for child in path.iterdir() if not child.name.startswith((".", "__MACOSX")))
-    children = [child for child in children if not _LABELS & set(_words(child.name))]
-    folders = [child for child in children if child.is_dir()]
+    folders = [child for child in children if child.is_dir() and not _LABEL_FOLDER.fullmatch(child.name)]
     files = [child for child in children if child.is_file() and not _NEVER_SCANS.search(child.name)]
     others = [file for file in files if not _ONE_FILE.search(file.name)]
     if others and (any(_DICOM.search(file.name) for file in others) or len(others) == len(files + folders)):
         yield path
         return
-    yield from (file for file in files if _ONE_FILE.search(file.name))
+    yield from (file for file in files if _ONE_FILE.search(file.name) and not _LABELS & {*_words(file.name)})
     for folder in folders:
         yield from _scan_paths(folder)
 

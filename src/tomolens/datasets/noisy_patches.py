@@ -80,7 +80,7 @@ class NoisyPatches:
     def _noisy_pair(
         self, source: NoiseSource, full: Hu, noise: Hu, rng: np.random.Generator
     ) -> tuple[Hu, Hu]:
-        settings, sign = self.settings, rng.choice(np.float32([-1, 1]))
+        settings, sign = self.settings, rng.choice(np.array([-1, 1], np.float32))
         if source.kind == "pairs":
             return full + noise * (sign if settings.mirror_noise else 1), full
         least, likeliest, most = np.log(settings.dose)

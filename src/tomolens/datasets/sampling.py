@@ -10,6 +10,7 @@ from pydantic import Field
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.settings import Settings
 from tomolens.core.spread import spread
+from tomolens.models.card import ScanRange
 
 Sample = dict[str, Array]
 
@@ -22,10 +23,14 @@ class DataSettings(Settings):
     flips: Whether patches are flipped and turned.
     """
 
-    patch: int = Field(64, ge=16, le=2048)
-    slices_per_scan: int | None = Field(None, ge=1)
-    slices: int | None = Field(None, ge=1)
+    patch: int = Field(default=64, ge=16, le=2048)
+    slices_per_scan: int | None = Field(default=None, ge=1)
+    slices: int | None = Field(default=None, ge=1)
     flips: bool = True
+
+    def input_range(self, targets: ScanRange) -> ScanRange:
+        """The scans that a model is meant for, given the range of those that its targets came from."""
+        return targets
 
 
 class Sampler(Protocol):

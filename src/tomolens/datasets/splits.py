@@ -21,8 +21,8 @@ class SplitSettings(Settings):
 
     validation: list[str] = Field(default_factory=list)
     test: list[str] = Field(default_factory=list)
-    validation_share: float = Field(0.15, ge=0, lt=1)
-    train_share: float = Field(1.0, gt=0, le=1)
+    validation_share: float = Field(default=0.15, ge=0, lt=1)
+    train_share: float = Field(default=1.0, gt=0, le=1)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from tomolens.core.arrays import Hu
+from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import without_padding
 from tomolens.core.regrid import section, with_slices
@@ -13,6 +13,7 @@ from tomolens.core.scan import Scan
 from tomolens.datasets.cohort import Case, Series
 from tomolens.datasets.sampling import DataSettings, Sample, Turn, stacked
 from tomolens.datasets.upscaling import anatomy_stack
+from tomolens.models.card import ScanRange
 
 # A network sees this many thick slices, and splits the middle one into this many.
 CONTEXT, PARTS = 5, 4
@@ -24,8 +25,11 @@ class ThinningData(DataSettings):
     overlap: The share of patches whose slices overlap their neighbours, as many reconstructions' do.
     """
 
-    thinnest_mm: float = Field(1.6, gt=0)
-    overlap: float = Field(0.0, ge=0, le=1)
+    thinnest_mm: float = Field(default=1.6, gt=0)
+    overlap: float = Field(default=0.0, ge=0, le=1)
+
+    def input_range(self, targets: ScanRange) -> ScanRange:
+        return targets.model_copy(update={"thickness_mm": tuple(PARTS * mm for mm in targets.thickness_mm)})
 
 
 def thin_series(cohort: list[Series], settings: ThinningData) -> list[Series]:
@@ -76,7 +80,7 @@ class ThinPatches:
 
     def _sample(self, number: int, rng: np.random.Generator) -> Sample:
         settings = self.settings
-        volume = self.stacks[number].patch(rng, settings.patch, CONTEXT * PARTS + 2)[:, 0]
+        volume: Array = self.stacks[number].patch(rng, settings.patch, CONTEXT * PARTS + 2)[:, 0]
         spill = np.float32(rng.uniform(0.1, 0.33) if rng.random() < settings.overlap else 0)
         volume = (
             volume[1:-1] + spill * (volume[2:] + volume[:-2] - 2 * volume[1:-1]) if spill else volume[1:-1]

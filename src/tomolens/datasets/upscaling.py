@@ -17,6 +17,7 @@ from tomolens.core.scan import Scan
 from tomolens.datasets.cache import Stack, cached_stack
 from tomolens.datasets.cohort import Case, Series
 from tomolens.datasets.sampling import DataSettings, Sample, Turn, chosen_slices, stacked
+from tomolens.models.card import ScanRange
 
 
 class UpscaleData(DataSettings):
@@ -28,11 +29,16 @@ class UpscaleData(DataSettings):
 
     degradation: Literal["means", "blur"] = "means"
     scale: Literal[2, 4] = 4
-    varied: float = Field(0.0, ge=0, le=1)
+    varied: float = Field(default=0.0, ge=0, le=1)
 
     @property
     def factor(self) -> int:
         return self.scale if self.degradation == "means" else 1
+
+    def input_range(self, targets: ScanRange) -> ScanRange:
+        least, most = targets.pixel_mm
+        pixel_mm = (least * (1 if self.varied else self.factor), most * self.factor)
+        return targets.model_copy(update={"pixel_mm": pixel_mm})
 
     def degraded(self, hu: Hu) -> Hu:
         return block_means(hu, self.scale) if self.degradation == "means" else twice_filtered(hu)

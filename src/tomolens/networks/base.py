@@ -1,5 +1,7 @@
 """What the trainer and the exporter expect of a network."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -10,12 +12,14 @@ class Network(nn.Module):
     Attributes:
         multiple, halo, scale: As in `models.card.Preprocessing`.
         channels: Input channels.
+        smallest: The least side of an input.
     """
 
     multiple: int = 1
     halo: int | None = None
     scale: int = 1
     channels: int = 1
+    smallest: int = 4
 
     def stages(self, hu: Tensor) -> list[Tensor]:
         """Every output that a loss may supervise, the final one last."""
@@ -59,7 +63,7 @@ class Enlarger(Network):
 
     scale = 4
 
-    def __init__(self, layers: list[nn.Module], halo: int, over_bicubic: bool) -> None:
+    def __init__(self, layers: Sequence[nn.Module], halo: int, over_bicubic: bool) -> None:
         super().__init__()
         self.layers, self.halo, self.over_bicubic = nn.Sequential(*layers), halo, over_bicubic
         if over_bicubic:

@@ -11,6 +11,7 @@ class RedCnn(Network):
     """Five unpadded 5x5 convolutions, five transposed ones, and three shortcuts between them."""
 
     halo = 20
+    smallest = 21
 
     def __init__(self, width: PositiveInt = 96) -> None:
         super().__init__()

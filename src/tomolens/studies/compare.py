@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from tomolens.core.errors import TomolensError
+from tomolens.core.planes import as_acquired
 from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.datasets.pairs import align
 from tomolens.metrics.conventions import RED_CNN, Convention
 from tomolens.studies.comparison import REFERENCE, Case, Comparison, Method, Placement, compare_methods
-from tomolens.tasks.planes import as_acquired
 
 
 def compare_scans(

@@ -116,7 +116,7 @@ def evaluate(
         return lambda case: _subset(method(case), wanted[case.name])
 
     methods: dict[str, Method] = {kit.baseline_name: kit.baseline}
-    methods |= {name: partial(kit.apply, model=model) for name, model in models.items()}
+    methods |= {name: partial(kit.apply, model) for name, model in models.items()}
     methods = {name: on_wanted(method) for name, method in methods.items()}
     comparison = compare_methods(cases, methods, scoring.convention or kit.convention, None, scoring.repeats)
 
@@ -151,5 +151,5 @@ def input_settings(models: Sequence[Model], changes: Mapping[str, Any]) -> dict[
     """The `[data]` settings of the first trained model, which say what input it expects, with `changes`."""
     if other := [key for key in changes if not key.startswith("data.")]:
         raise TomolensError(f"Only keys under data can be set here, not {other[0]}.")
-    stored = next((model.card.recipe.get("data", {}) for model in models if model.card), {})
+    stored: dict[str, Any] = next((model.card.recipe.get("data", {}) for model in models if model.card), {})
     return {**stored, **{key.removeprefix("data."): value for key, value in changes.items()}}

@@ -5,11 +5,11 @@ import numpy as np
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import without_padding
+from tomolens.core.planes import in_acquired_plane
 from tomolens.core.scan import Derivation, Scan
 from tomolens.core.units import require_hu
 from tomolens.models.runtime import Model
 from tomolens.tasks.catalogue import ModelChoice, load_model
-from tomolens.tasks.planes import in_acquired_plane
 
 
 def denoise(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Scan:

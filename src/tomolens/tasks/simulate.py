@@ -5,12 +5,12 @@ import numpy as np
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import without_padding
+from tomolens.core.planes import in_acquired_plane
 from tomolens.core.scan import Derivation, Scan
 from tomolens.core.units import require_hu
 from tomolens.simulate.dose import matched_noise
 from tomolens.simulate.estimate import TYPICAL_NOISE, estimate_noise
 from tomolens.simulate.noise import added_variance, with_noise
-from tomolens.tasks.planes import in_acquired_plane
 
 LOWEST_DOSE = 0.01
 

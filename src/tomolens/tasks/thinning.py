@@ -14,7 +14,7 @@ from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.padding import without_padding
-from tomolens.core.parallel import remembering
+from tomolens.core.parallel import in_worker, remembering, thread_count
 from tomolens.core.regrid import section, slice_edges_mm, with_slices
 from tomolens.core.resample import runs
 from tomolens.core.scan import Derivation, Scan
@@ -39,17 +39,22 @@ def thinned(scan: Scan, slice_mm: float, model: Model) -> Scan:
         "csr",
     )
     stretch_of = {index: stretch for stretch in stretches for index in stretch}
-    thick = remembering(scan.slice)
+    kept = 2 * (_CORRECTIONS + thread_count()) + _CONTEXT
+    thick = remembering(scan.slice, kept)
 
-    @remembering
-    def parts(index: int) -> Hu:
+    def split(index: int) -> Hu:
         stretch = stretch_of[index]
         near = np.clip(index + np.arange(_CONTEXT) - _CONTEXT // 2, stretch[0], stretch[-1])
         return model.run(np.stack([without_padding(thick(int(other)))[0] for other in near]))
 
+    parts = remembering(split, kept)
+
     def compute(index: int) -> Hu:
         row = slice(weights.indptr[index], weights.indptr[index + 1])
         shares, sources = weights.data[row].astype(np.float32), weights.indices[row]
+        if in_worker():
+            # Neighbouring new slices share an old one, and every thread would wait for it. Each looks ahead.
+            parts(min(int(sources.max()) // _PARTS + index % thread_count(), len(scan) - 1))
         result = np.zeros(geometry.size, np.float32)
         for share, source in zip(shares, sources, strict=True):
             result += share * parts(int(source) // _PARTS)[source % _PARTS]
@@ -58,10 +63,11 @@ def thinned(scan: Scan, slice_mm: float, model: Model) -> Scan:
 
     longest = fine[int(np.argmax(counts))]
     whole = replace(longest, positions_mm=np.concatenate([grid.positions_mm for grid in fine]))
+    notes = (*_notes(geometry, whole, slice_mm, len(stretches)), *model.range_notes(geometry))
     step = Derivation(
         "thin slices", f"Slices thinned to {whole.thickness_mm:.4g} mm with model {model.identity}."
     )
-    return scan.derived(compute, step, whole, _notes(geometry, whole, slice_mm, len(stretches)))
+    return scan.derived(compute, step, whole, notes)
 
 
 def resampling_weights(edges_mm: Array, count: int) -> sparse.csr_array:

@@ -9,12 +9,12 @@ from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.interpolation import bicubic, block_means, repeated
 from tomolens.core.padding import without_padding
+from tomolens.core.planes import in_acquired_plane
 from tomolens.core.regrid import with_pixels
 from tomolens.core.scan import Derivation, Scan
 from tomolens.core.units import require_hu
 from tomolens.models.runtime import Model
 from tomolens.tasks.catalogue import ModelChoice, load_model
-from tomolens.tasks.planes import in_acquired_plane
 
 PIXELS, SLICES = "upscale", "upscale-slices"
 # The most that Tomolens itself reads.

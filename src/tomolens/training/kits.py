@@ -40,7 +40,7 @@ class Kit:
     settings: type[DataSettings]
     sampler: Callable[[list[Series], Any, Path], Sampler]
     case: Callable[[Series, Any], Case]
-    apply: Callable[[Case, Model], Scan]
+    apply: Callable[[Model, Case], Scan]
     baseline: Callable[[Case], Scan]
     baseline_name: str
     convention: Convention
@@ -62,11 +62,11 @@ def _denoising_case(series: Series, settings: DenoiseData) -> Case:
     )
 
 
-def _enlarged(case: Case, model: Model) -> Scan:
+def _enlarged(model: Model, case: Case) -> Scan:
     return enlarged(case.input, case.reference.geometry.size[0] // case.input.geometry.size[0], model)
 
 
-def _thinned(case: Case, model: Model) -> Scan:
+def _thinned(model: Model, case: Case) -> Scan:
     return thinned(case.input, case.reference.geometry.spacing_mm[0], model)
 
 
@@ -75,7 +75,7 @@ KITS = {
         DenoiseData,
         NoisyPatches,
         _denoising_case,
-        apply=lambda case, model: denoise(case.input, model),
+        apply=lambda model, case: denoise(case.input, model),
         baseline=lambda case: case.input,
         baseline_name="Input",
         convention=RED_CNN,
@@ -85,7 +85,7 @@ KITS = {
         SharpPatches,
         upscaling_case,
         apply=_enlarged,
-        baseline=lambda case: _enlarged(case, load_model("bicubic")),
+        baseline=lambda case: _enlarged(load_model("bicubic"), case),
         baseline_name="Bicubic",
         convention=RED_CNN,
     ),
@@ -94,7 +94,7 @@ KITS = {
         ThinPatches,
         thinning_case,
         apply=_thinned,
-        baseline=lambda case: _thinned(case, load_model("cubic")),
+        baseline=lambda case: _thinned(load_model("cubic"), case),
         baseline_name="Cubic",
         convention=CONVENTIONS["wide"],
         usable=thin_series,

@@ -27,7 +27,7 @@ class Part(Settings):
 class Term(Part):
     """One loss. A weight of 0 leaves it out. `during` is the part of the schedule in which it counts."""
 
-    weight: float = Field(1.0, ge=0)
+    weight: float = Field(default=1.0, ge=0)
     during: tuple[float, float] = (0.0, 1.0)
 
 
@@ -42,10 +42,10 @@ class Update(Settings):
     modules: list[str] = Field(default_factory=list)
     optimiser: Literal["adam", "sgd", "muon"] = "adam"
     betas: tuple[float, float] = (0.9, 0.999)
-    weight_decay: float = Field(0.0, ge=0)
-    rate_scale: float = Field(1.0, gt=0)
-    repeat: int = Field(1, ge=1)
-    clip: float | None = Field(None, gt=0)
+    weight_decay: float = Field(default=0.0, ge=0)
+    rate_scale: float = Field(default=1.0, gt=0)
+    repeat: int = Field(default=1, ge=1)
+    clip: float | None = Field(default=None, gt=0)
     losses: dict[str, Term]
 
 
@@ -57,19 +57,19 @@ class Recipe(Settings):
     name: str | None = None
     preset: str | None = None
     start_from: str = ""
-    steps: int | None = Field(None, ge=1)
-    epochs: float | None = Field(None, gt=0)
-    minutes: float | None = Field(None, gt=0)
+    steps: int | None = Field(default=None, ge=1)
+    epochs: float | None = Field(default=None, gt=0)
+    minutes: float | None = Field(default=None, gt=0)
     clock: Literal["wall", "cpu"] = "wall"
     batch: int = Field(ge=1)
     rate: float = Field(gt=0)
-    schedule: list[tuple[float, float]] = Field([(0.0, 1.0)], min_length=1)
-    fine_tune_rate: float = Field(0.2, gt=0)
-    seed: int = Field(0, ge=0)
+    schedule: list[tuple[float, float]] = Field(default=[(0.0, 1.0)], min_length=1)
+    fine_tune_rate: float = Field(default=0.2, gt=0)
+    seed: int = Field(default=0, ge=0)
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["32", "bf16", "bf16-on-cuda"] = "32"
-    checkpoint_seconds: float = Field(30.0, ge=0)
-    validations: int = Field(10, ge=1)
+    checkpoint_seconds: float = Field(default=30.0, ge=0)
+    validations: int = Field(default=10, ge=1)
     cache: Path | None = None
     split: SplitSettings = SplitSettings()
     data: dict[str, Any] = Field(default_factory=dict)

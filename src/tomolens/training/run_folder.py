@@ -85,32 +85,30 @@ class RunFolder:
             raise TomolensError(f"{self.path} is not empty and holds no run. Choose another folder.")
 
     def claim(self, wanted: RunRecord, overwrite: bool) -> None:
-        """Start `wanted` here, or carry on with it if this folder holds it unfinished."""
+        """Refuse to lose a model, or another run's progress, unless told to. Removes nothing yet."""
         found = self.record()
-        if found and overwrite:
-            self._clear()
-        elif found and (changed := _differences(found, wanted)):
-            raise TomolensError(
-                f"{self.path} holds another run, which differs in {', '.join(changed)}. "
-                "Choose another folder, or pass --overwrite."
-            )
-        elif found and found.status != "unfinished":
-            raise TomolensError(
-                f"{self.path} holds this run, which ended as '{found.status}'. "
-                "Choose another folder, or pass --overwrite."
-            )
+        if found is None:
+            self.save(wanted)
+            return
+        changed = _differences(found, wanted)
+        if overwrite or not (self.checkpoint.exists() or (self.path / CARD_FILE).exists()):
+            return
+        if changed or found.status != "unfinished":
+            what = f"another run, which differs in {', '.join(changed)}" if changed else "this run, finished"
+            raise TomolensError(f"{self.path} holds {what}. Choose another folder, or pass --overwrite.")
+
+    def begin(self, wanted: RunRecord, overwrite: bool) -> None:
+        """Once the data is known to be usable, clear away what `claim` allowed to go."""
+        for name in (CARD_FILE, NETWORK_FILE, WEIGHTS_FILE, "curves.csv", "curves.png"):
+            (self.path / name).unlink(missing_ok=True)
+        if overwrite:
+            self.checkpoint.unlink(missing_ok=True)
         self.save(wanted)
 
     def drop_working_files(self) -> None:
         """The cache holds patients' images, so it does not stay in a folder that will be passed on."""
         shutil.rmtree(self.cache, ignore_errors=True)
         self.checkpoint.unlink(missing_ok=True)
-
-    def _clear(self) -> None:
-        for name in (CARD_FILE, NETWORK_FILE, WEIGHTS_FILE, "curves.csv", "curves.png"):
-            (self.path / name).unlink(missing_ok=True)
-        shutil.rmtree(self.logs, ignore_errors=True)
-        self.drop_working_files()
 
 
 def _differences(found: RunRecord, wanted: RunRecord) -> list[str]:

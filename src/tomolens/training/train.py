@@ -1,12 +1,12 @@
 """From a recipe and a folder of scans to a model folder."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from lightning_fabric import Fabric
@@ -14,18 +14,18 @@ from lightning_fabric import Fabric
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.cache import release_files
 from tomolens.datasets.cohort import Series
-from tomolens.datasets.patients import credit_for, short_hash
+from tomolens.datasets.patients import short_hash
 from tomolens.datasets.sampling import Sampler
 from tomolens.datasets.splits import Split, known_patients, patients_of, split_cohort
-from tomolens.io.output import write_atomically
-from tomolens.models.card import CARD_FILE, NETWORK_FILE, Card, ScanRange, Score
+from tomolens.io.output import require_apart
+from tomolens.models.card import Card
 from tomolens.models.registry import METHODS
-from tomolens.models.runtime import Model, OnnxFunction
-from tomolens.training.export import load_tensors, preprocessing_of, save_tensors, to_onnx
+from tomolens.training.export import load_tensors
 from tomolens.training.kits import KITS
 from tomolens.training.learner import Learner, launch
+from tomolens.training.publish import publish
 from tomolens.training.recipe import Recipe
-from tomolens.training.run_folder import LOCK_FILE, WEIGHTS_FILE, Position, RunFolder, RunRecord
+from tomolens.training.run_folder import LOCK_FILE, WEIGHTS_FILE, RunFolder, RunRecord
 from tomolens.training.trainer import Trainer
 from tomolens.training.validation import TrainingFailed, Validation
 
@@ -44,8 +44,13 @@ def train(
     settings = kit.parse(recipe.data)
     split = split_cohort(kit.usable(cohort, settings), recipe.split)
     if not split.train:
-        raise TomolensError("No patient is left to train on: all are marked for validation or testing.")
+        raise TomolensError(
+            "No patient is left to train on: all are named for validation or testing, "
+            "or lie in a folder called that."
+        )
     folder.require_usable()
+    if recipe.start_from not in ("", *METHODS):
+        require_apart(out, [recipe.start_from])
     fabric = launch(recipe)
     if not fabric.is_global_zero:
         logging.getLogger("tomolens").setLevel(logging.ERROR)
@@ -60,16 +65,18 @@ def train(
                 folder.claim(record, overwrite)
             log.info("%s", _plan(recipe, split, parent, fabric))
             sampler = kit.sampler(split.train, settings, recipe.cache or folder.cache)
+            _require_fit(learner, sampler)
+            if fabric.is_global_zero:
+                folder.begin(record, overwrite)
         log.info("Learning from %s.", sampler.description)
         validation = Validation(kit, split, settings)
         rate = recipe.rate * (recipe.fine_tune_rate if parent else 1)
         overhead_seconds = time.monotonic() - started + _FINISHING_SECONDS
         try:
-            position = Trainer(learner, sampler, validation, folder, rate, overhead_seconds).run()
+            trainer = Trainer(learner, sampler, validation, folder, rate, overhead_seconds)
+            trainer.run()
             if fabric.is_global_zero:
-                _publish(
-                    learner, folder, validation, split, parent, _effort(learner, sampler, position, parent)
-                )
+                publish(trainer, split, parent, out)
                 _end(folder, record.model_copy(update={"status": "finished"}))
         except TrainingFailed as failure:
             if fabric.is_global_zero:
@@ -120,84 +127,25 @@ def _start_from(learner: Learner, split: Split) -> Card | None:
     return card
 
 
+def _require_fit(learner: Learner, sampler: Sampler) -> None:
+    """Settings that disagree would otherwise surface as an error from deep inside PyTorch."""
+    batch, network = sampler.batch(np.random.default_rng(0), 1), learner.network
+    side, wanted = batch["input"].shape[-1], batch["target"].shape[-1]
+    if side * network.scale != wanted:
+        raise TomolensError(
+            f"The network enlarges {network.scale} times, but the data {wanted // side} times."
+        )
+    if side % network.multiple or side < network.smallest:
+        multiple, smallest = network.multiple * network.scale, network.smallest * network.scale
+        raise TomolensError(f"This network needs data.patch to be a multiple of {multiple}, from {smallest}.")
+
+
 def _plan(recipe: Recipe, split: Split, parent: Card | None, fabric: Fabric) -> str:
     counts = (len(patients_of(side)) for side in (split.train, split.validation, split.test))
     start = f"Fine-tuning {parent.name}" if parent else f"Training {recipe.method} from scratch"
     return "{} on {}. Patients: {} to train, {} to validate, {} kept for testing.".format(
         start, fabric.device.type, *counts
     )
-
-
-def _effort(learner: Learner, sampler: Sampler, position: Position, parent: Card | None) -> str:
-    recipe, fabric = learner.recipe, learner.fabric
-    start = f"{parent.training} Then fine-tuned" if parent else "Trained from scratch"
-    preset = f" with the {recipe.preset} preset" if recipe.preset else ""
-    minutes = f"{position.seconds / 60:.1f} minutes" + (" of CPU time" if recipe.clock == "cpu" else "")
-    parameters = sum(parameter.numel() for parameter in learner.network.parameters())
-    return (
-        f"{start}{preset} on {sampler.description}: {parameters:,} parameters, {position.step:,} steps of "
-        f"{recipe.batch} patches, {minutes} on {fabric.world_size} x {fabric.device.type}."
-    )
-
-
-def _publish(
-    learner: Learner,
-    folder: RunFolder,
-    validation: Validation,
-    split: Split,
-    parent: Card | None,
-    effort: str,
-) -> None:
-    """Write the model, the card last: it is what makes the folder a model."""
-    recipe, network = learner.recipe, learner.network
-    if not all(parameter.isfinite().all() for parameter in network.parameters()):
-        raise TrainingFailed("diverged", "its weights are not finite")
-    graph = to_onnx(network)
-    check = validation.check(
-        Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing_of(network))
-    )
-    check.require_sound()
-    card = _card(learner, split, parent, effort, validation.scores(check), hashlib.sha256(graph).hexdigest())
-    save_tensors(folder.path / WEIGHTS_FILE, network.state_dict())
-    write_atomically(folder.path / NETWORK_FILE, graph)
-    write_atomically(folder.path / CARD_FILE, card.model_dump_json(indent=2).encode() + b"\n")
-    log.info("Finished: PSNR %.2f dB (before: %.2f).", check.psnr, check.input_psnr)
-
-
-def _card(
-    learner: Learner, split: Split, parent: Card | None, effort: str, scores: list[Score], sha256: str
-) -> Card:
-    recipe = learner.recipe
-    grids = [series.best.geometry for series in split.train]
-    pixels = [mm for grid in grids for mm in grid.pixel_mm]
-    thicknesses = [grid.thickness_mm or grid.spacing_mm[0] for grid in grids]
-    patients, keys = set(patients_of(split.train)), {key for series in split.train for key in series.keys}
-    if parent:
-        pixels += parent.meant_for.pixel_mm
-        thicknesses += parent.meant_for.thickness_mm
-        patients.update(parent.training_patients)
-        keys.update(parent.training_keys)
-    suffix = "-fine-tuned" if parent else f"-{recipe.preset}" if recipe.preset else "-trained"
-    return Card(
-        name=recipe.name or recipe.method + suffix,
-        task=recipe.task,
-        method=recipe.method,
-        summary=METHODS[recipe.method].summary,
-        preprocessing=preprocessing_of(learner.network),
-        meant_for=ScanRange(pixel_mm=_span(pixels), thickness_mm=_span(thicknesses)),
-        training_patients=sorted(patients),
-        validation_patients=patients_of(split.validation),
-        training_keys=sorted(keys),
-        training=effort,
-        recipe=recipe.portable(),
-        scores=scores,
-        credit=credit_for(patients),
-        sha256=sha256,
-    )
-
-
-def _span(values: list[float]) -> tuple[float, float]:
-    return round(min(values), 2), round(max(values), 2)
 
 
 def _end(folder: RunFolder, record: RunRecord) -> None:

@@ -58,7 +58,7 @@ class Trainer:
             self.position = Position.model_validate_json(metadata["position"])
             log.info("Resuming at step %d.", self.position.step)
 
-    def run(self) -> Position:
+    def run(self) -> None:
         leads = self.fabric.is_global_zero
         with closing(Curves(self.folder, self.position)) if leads else nullcontext() as curves:
             try:
@@ -67,7 +67,6 @@ class Trainer:
             finally:
                 if curves:
                     curves.write()
-        return self.position
 
     def _points(self, curves: Curves | None) -> Iterator[None]:
         """Trains, yielding at each hundredth of the schedule."""

@@ -64,7 +64,7 @@ class Validation:
     def check(self, model: Model) -> Check:
         rows, convention = [], self.kit.convention
         for case, indices in zip(self.cases, self.slices, strict=True):
-            result, untouched = self.kit.apply(case, model), self.kit.baseline(case)
+            result, untouched = self.kit.apply(model, case), self.kit.baseline(case)
             for index in indices:
                 reference, output = case.reference.slice(index), result.slice(index)
                 tissue, padding = without_padding(reference)

@@ -50,7 +50,7 @@ def _dictionary(patches: Array) -> Array:
     cosines = np.cos(np.outer(np.arange(_ATOMS_A_SIDE), np.arange(_SIDE)) * np.pi / _ATOMS_A_SIDE)
     cosines[1:] -= cosines[1:].mean(axis=1, keepdims=True)
     atoms = np.kron(cosines, cosines)
-    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    atoms = atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
     if len(patches) < 2 * len(atoms):
         return atoms
     learner = DictionaryLearning(

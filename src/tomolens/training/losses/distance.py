@@ -37,4 +37,5 @@ class DistanceTransform(nn.Module):
     def forward(self, step: Pass) -> Tensor:
         images = (step.output, step.batch["target"])
         masks = (torch.sigmoid((hu - self.threshold_hu) / self.softness_hu) for hu in images)
-        return F.mse_loss(*(distance_transform(mask, self.reach) / self.reach for mask in masks))
+        made, wanted = (distance_transform(mask, self.reach) / self.reach for mask in masks)
+        return F.mse_loss(made, wanted)

@@ -1,0 +1,84 @@
+"""The end of a run: the exported model, checked, with its card."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from tomolens.datasets.patients import credit_for
+from tomolens.datasets.splits import Split, patients_of
+from tomolens.io.output import write_atomically
+from tomolens.models.card import CARD_FILE, NETWORK_FILE, Card, ScanRange
+from tomolens.models.registry import METHODS
+from tomolens.models.runtime import Model, OnnxFunction
+from tomolens.training.export import preprocessing_of, save_tensors, to_onnx
+from tomolens.training.kits import KITS
+from tomolens.training.recipe import Recipe
+from tomolens.training.run_folder import WEIGHTS_FILE
+from tomolens.training.trainer import Trainer
+from tomolens.training.validation import TrainingFailed
+
+log = logging.getLogger(__name__)
+
+
+def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -> None:
+    """Write the model, the card last: it is what makes the folder a model."""
+    recipe, network, validation = trainer.recipe, trainer.learner.network, trainer.validation
+    if not all(parameter.isfinite().all() for parameter in network.parameters()):
+        raise TrainingFailed("diverged", "its weights are not finite")
+    graph, preprocessing = to_onnx(network), preprocessing_of(network)
+    check = validation.check(Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing))
+    check.require_sound()
+    patients = {*patients_of(split.train), *(parent.training_patients if parent else ())}
+    keys = {key for series in split.train for key in series.keys} | {
+        *(parent.training_keys if parent else ())
+    }
+    suffix = "fine-tuned" if parent else recipe.preset or "trained"
+    card = Card(
+        name=recipe.name or f"{recipe.method}-{suffix}",
+        task=recipe.task,
+        method=recipe.method,
+        summary=METHODS[recipe.method].summary,
+        preprocessing=preprocessing,
+        meant_for=_meant_for(recipe, split, parent),
+        training_patients=sorted(patients),
+        validation_patients=patients_of(split.validation),
+        training_keys=sorted(keys),
+        training=_effort(trainer, parent),
+        recipe=recipe.portable(),
+        scores=validation.scores(check),
+        credit=credit_for(patients),
+        sha256=hashlib.sha256(graph).hexdigest(),
+    )
+    save_tensors(folder / WEIGHTS_FILE, network.state_dict())
+    write_atomically(folder / NETWORK_FILE, graph)
+    write_atomically(folder / CARD_FILE, card.model_dump_json(indent=2).encode() + b"\n")
+    log.info("Finished: PSNR %.2f dB (before: %.2f).", check.psnr, check.input_psnr)
+
+
+def _meant_for(recipe: Recipe, split: Split, parent: Card | None) -> ScanRange:
+    grids = [series.best.geometry for series in split.train]
+    targets = _range(
+        [mm for g in grids for mm in g.pixel_mm], [g.thickness_mm or g.spacing_mm[0] for g in grids]
+    )
+    ranges = [
+        KITS[recipe.task].parse(recipe.data).input_range(targets),
+        *([parent.meant_for] if parent else []),
+    ]
+    return _range([mm for r in ranges for mm in r.pixel_mm], [mm for r in ranges for mm in r.thickness_mm])
+
+
+def _range(pixels_mm: list[float], thicknesses_mm: list[float]) -> ScanRange:
+    pixel_mm, thickness_mm = ((round(min(mm), 2), round(max(mm), 2)) for mm in (pixels_mm, thicknesses_mm))
+    return ScanRange(pixel_mm=pixel_mm, thickness_mm=thickness_mm)
+
+
+def _effort(trainer: Trainer, parent: Card | None) -> str:
+    recipe, fabric, position = trainer.recipe, trainer.fabric, trainer.position
+    start = f"{parent.training} Then fine-tuned" if parent else "Trained from scratch"
+    preset = f" with the {recipe.preset} preset" if recipe.preset else ""
+    minutes = f"{position.seconds / 60:.1f} minutes" + (" of CPU time" if recipe.clock == "cpu" else "")
+    parameters = sum(parameter.numel() for parameter in trainer.learner.network.parameters())
+    return (
+        f"{start}{preset} on {trainer.sampler.description}: {parameters:,} parameters, "
+        f"{position.step:,} steps of {recipe.batch} patches, {minutes} on {fabric.world_size} x {fabric.device.type}."
+    )
