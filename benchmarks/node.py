@@ -10,9 +10,11 @@ import os
 import random
 import subprocess
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from statistics import median
+from tempfile import TemporaryDirectory, mkdtemp
 
 from tests.batch.odd_jobs import until
 from tests.dicom_factory import body_hu, write_series
@@ -20,13 +22,13 @@ from tests.node.peers import HOST, Archive, free_port, is_listening, serving, st
 
 SENDERS, REPEATS, SMALL_SLICES = 4, 3, 10
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-# Without this DCMTK waits on Nagle's algorithm for each image, which would flatter the node.
-DCMTK = {"env": {**os.environ, "TCP_NODELAY": "1"}, **QUIET}
+# As installed, DCMTK may wait on Nagle's algorithm for each image, so it is also timed without.
+TUNED, STOCK = ({"env": {**os.environ, "TCP_NODELAY": "1"}, **QUIET}, QUIET)
 
 
 def store(port: int, folder: Path) -> bool:
     command = [system_program("storescu"), "-aec", "TOMOLENS", "+sd", HOST, str(port), folder]
-    return subprocess.run(command, timeout=120, **DCMTK).returncode == 0
+    return subprocess.run(command, timeout=120, **TUNED).returncode == 0
 
 
 def send_seconds(port: int, folders: list[Path]) -> float:
@@ -40,23 +42,28 @@ def receiving(work: Path, task: list[str], slices: int) -> None:
     hu = body_hu((slices, 512, 512))
     folders = [write_series(work / f"large{number}", hu) for number in range(SENDERS)]
     os.sync()
-    seconds: dict[str, list[float]] = {"storescp --fork": [], "tomolens serve": []}
-    for repeat in range(REPEATS):
-        (theirs := work / f"storescp{repeat}").mkdir()
-        port = free_port()
-        with started(system_program("storescp"), "--fork", "-od", theirs, port, **DCMTK):
-            until(lambda port=port: is_listening(port))
-            seconds["storescp --fork"].append(send_seconds(port, folders))
+
+    def timed(name: str, port: int, folder: Path) -> None:
+        until(lambda: is_listening(port))
+        seconds[name].append(send_seconds(port, folders))
+        assert sum(path.stat().st_size > 2**19 for path in folder.rglob("*")) == SENDERS * slices
         os.sync()
-        port, ours = free_port(), work / f"spool{repeat}"
-        with serving(ours, port, free_port(), *task, "--quiet-seconds", "600", **QUIET):
-            seconds["tomolens serve"].append(send_seconds(port, folders))
-        assert len(list(theirs.iterdir())) == len(list(ours.rglob("*.dcm"))) == SENDERS * slices
-    print(f"{SENDERS} senders of {slices} slices of 512x512 each; median of {REPEATS}.\n")
-    print("| Receiver | Images a second | Against storescp |\n|---|--:|--:|")
-    medians = {name: sorted(times)[REPEATS // 2] for name, times in seconds.items()}
-    for name, median in medians.items():
-        print(f"| {name} | {SENDERS * slices / median:.0f} | {medians['storescp --fork'] / median:.2f} |")
+
+    seconds: dict[str, list[float]] = defaultdict(list)
+    for repeat in range(REPEATS):
+        for name, options in (("storescp --fork", STOCK), ("storescp --fork, TCP_NODELAY=1", TUNED)):
+            port, folder = free_port(), Path(mkdtemp(dir=work))
+            with started(system_program("storescp"), "--fork", "-od", folder, port, **options):
+                timed(name, port, folder)
+        port, folder = free_port(), work / f"spool{repeat}"
+        with serving(folder, port, free_port(), *task, "--quiet-seconds", "600", **QUIET):
+            timed("tomolens serve", port, folder)
+    print(f"{SENDERS} senders with TCP_NODELAY=1, each of {slices} slices of 512x512; median of {REPEATS}.")
+    print("Only the node waits for the disk before it answers.\n")
+    print("| Receiver | Images a second | The node's speed against it |\n|---|--:|--:|")
+    medians = {name: median(times) for name, times in seconds.items()}
+    for name, own in medians.items():
+        print(f"| {name} | {SENDERS * slices / own:.0f} | {own / medians['tomolens serve']:.2f} |")
 
 
 def killing(work: Path, task: list[str], kills: int) -> None:
@@ -103,7 +110,7 @@ def killing(work: Path, task: list[str], kills: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="denoise")
-    parser.add_argument("--slices", type=int, default=100)
+    parser.add_argument("--slices", type=int, default=50)
     parser.add_argument("--kills", type=int, default=6)
     arguments = parser.parse_args()
     if not (system_program("storescu") and system_program("storescp")):

@@ -27,7 +27,7 @@ def test_a_tree_gives_each_folder_of_dicom_each_image_and_each_zip(tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["path,series\na/1,\nb,2\n", "\ufeffNote; Path ;Series\r\nx;a\\1\\;\r\n;;\r\ny;./b;2\r\nz;b;2\r\n"],
+    ["path,series\na/1,\nb,2\n", "\ufeffNote; Path ;Series\r\nx;a\\1\\;\r\n;;\r\ny;./b;2\r\nz;b;2.0\r\n"],
 )
 def test_a_csv_as_people_save_it(tmp_path, text):
     (tmp_path / "list.csv").write_bytes(text.encode())

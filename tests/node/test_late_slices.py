@@ -40,6 +40,23 @@ def test_slices_that_come_after_delivery_join_the_same_series(node, archive, spo
     assert len(archive.received) == 6
 
 
+def test_late_slices_that_are_no_volume_alone_wait_for_their_series(node, archive, spool):
+    archive.start()
+    first = slices(3)
+    shared = {
+        key: first[0][key].value for key in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+    }
+    second = ct_slices(body_hu((3, 24, 32), 1), AcquisitionNumber=2, **shared)
+    port = node(quiet_seconds=2)
+    send(port, first[:2] + second[:2])
+    until(lambda: not states(spool))
+    send(port, [first[2], second[2]])
+    until(lambda: "one position" in states(spool)[0][1])
+    send(port, first + second)
+    until(lambda: not states(spool))
+    assert archive.sizes() == [6]
+
+
 def test_a_late_part_is_not_joined_to_the_work_of_other_settings(node, archive, spool):
     archive.start()
     series = slices(4)

@@ -65,7 +65,9 @@ def _listed(table: Path) -> Iterator[Study]:
             raise TomolensError(f"{table}, line {getattr(row, 'line', '?')}: the {column} is empty.")
         name = PurePosixPath(row[column].replace("\\", "/")).as_posix()
         path = table.parent / Path(name).expanduser()
-        yield Study(path.absolute(), name, row.get("series") or None, listed=True)
+        # pandas writes 2 as 2.0 in a column that has empty cells.
+        series = re.sub(r"^(\d+)\.0+$", r"\1", row.get("series", ""))
+        yield Study(path.absolute(), name, series or None, listed=True)
 
 
 def _in_tree(folder: Path, seen: set[Path]) -> Iterator[Path]:

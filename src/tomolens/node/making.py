@@ -24,8 +24,13 @@ def make_result(job: Job, images: Path, out: Path, seed: str, revision: int) -> 
         revision: Goes into the series description, if above 1.
     """
     found = survey(images)
-    if not found.scans:
-        raise TomolensError(found.why_empty())
+    # A copy or a lone odd image is no loss. Without any other, a result would only look whole.
+    lost = [file for file in found.skipped if not file.reason.startswith("a ")]
+    if lost or not found.scans:
+        reasons = dict.fromkeys(file.reason for file in lost or found.skipped)
+        raise TomolensError(
+            f"{len(lost or found.skipped)} of its files cannot be used: {'; '.join(reasons)}."
+        )
     notes = [f"An image was left out: {file.reason}." for file in found.skipped]
     written = out / "written"
     shutil.rmtree(out, ignore_errors=True)

@@ -69,12 +69,12 @@ class Processor:
             or (earlier.job == job_key(job) and age_seconds < _REPEAT_SECONDS)
         ):
             spent = images.names.intersection(earlier.images)
-        if not job.slicewise:
-            if spent != images.names:
-                return images
-            if age_seconds < self.keep_seconds:
-                self.agenda.add(key, self.keep_seconds - age_seconds)
-                return None
+        # Late slices that could not be sorted alone may be, among the rest of their series.
+        if spent != images.names and (record.set_aside or not job.slicewise):
+            return images
+        if not job.slicewise and age_seconds < self.keep_seconds:
+            self.agenda.add(key, self.keep_seconds - age_seconds)
+            return None
         if earlier and spent and images.snapshot != earlier.snapshot:
             _log.info("Series %s: %d images were delivered already.", key, len(spent))
         self.spool.remove(key, spent)

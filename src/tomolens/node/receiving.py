@@ -16,10 +16,11 @@ from pydicom import uid as uids
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, evt
 from pynetdicom.presentation import PresentationContext, build_context
 from pynetdicom.service_class import StorageServiceClass, VerificationServiceClass
-from pynetdicom.sop_class import Verification, uid_to_service_class
+from pynetdicom.sop_class import uid_to_service_class
 from pynetdicom.transport import ThreadedAssociationServer
 
 from tomolens.core.errors import TomolensError
+from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, encoded, joined
 from tomolens.io.dicom.header import Header, read_header
 from tomolens.io.dicom.kinds import why_not_ct
 from tomolens.io.dicom.origin import is_uid
@@ -31,6 +32,7 @@ _SUCCESS, _OUT_OF_RESOURCES, _DOES_NOT_MATCH, _CANNOT_UNDERSTAND = 0x0000, 0xA70
 # Result, source and reason (PS3.8, section 9.3.4).
 _UNKNOWN_CALLER, _UNKNOWN_TITLE = (1, 1, 3), (1, 1, 7)
 _IDLE_SECONDS, _MAX_ASSOCIATIONS, _PDU_BYTES = 60, 32, 2**20
+_VERIFICATION = "1.2.840.10008.1.1"
 _SERVICES = (StorageServiceClass, VerificationServiceClass)
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 _KNOWN_SYNTAXES = frozenset(ALL_TRANSFER_SYNTAXES)
@@ -49,6 +51,7 @@ class _Server(ThreadedAssociationServer):
     callers: Callers
 
     def get_request(self) -> tuple[socket.socket, Any]:
+        assert self.socket
         connection, address = self.socket.accept()
         tune(connection, _IDLE_SECONDS)
         if self.ssl_context:
@@ -80,13 +83,14 @@ def listening(
         _IDLE_SECONDS,
     )
     handlers: list[Any] = [
+        (evt.EVT_CONN_OPEN, _opened),
         (evt.EVT_REQUESTED, _requested, [titles, callers]),
         (evt.EVT_C_STORE, _received, [store]),
     ]
     try:
         server = ae.make_server(
             address,
-            contexts=[build_context(Verification)],
+            contexts=[build_context(_VERIFICATION)],
             ssl_context=tls,
             evt_handlers=handlers,
             server_class=_Server,
@@ -102,6 +106,19 @@ def listening(
         BaseServer.shutdown(server)
         server.server_close()
         ae.shutdown()
+
+
+def _opened(event: evt.Event) -> None:
+    """pynetdicom reads 4 kB at a time, and each read waits its turn for the interpreter."""
+    transport: Any = event.assoc.dul.socket
+
+    def receive(count: int) -> bytearray:
+        data = bytearray()
+        while len(data) < count and (more := transport.socket.recv(min(count - len(data), _PDU_BYTES))):
+            data += more
+        return data
+
+    transport.recv = receive
 
 
 def _requested(event: evt.Event, titles: Collection[str], callers: Callers) -> None:
@@ -135,7 +152,7 @@ def _supported(proposed: list[PresentationContext]) -> list[PresentationContext]
 
 
 def _received(event: evt.Event, store: Store) -> int:
-    route, data = event.assoc.acceptor.ae_title, event.encoded_dataset()
+    route, data = event.assoc.acceptor.ae_title, _as_file(event)
     header = read_header(io.BytesIO(data))
     if header is None:
         return _CANNOT_UNDERSTAND
@@ -154,6 +171,20 @@ def _received(event: evt.Event, store: Store) -> int:
         _log_once(key, f"refused an image that cannot be stored ({error.strerror})")
         return _OUT_OF_RESOURCES
     return _SUCCESS
+
+
+def _as_file(event: evt.Event) -> bytes:
+    """As `event.encoded_dataset()`, without the cost of a pydicom dataset for each image."""
+    request: Any = event.request
+    tags = {
+        "MediaStorageSOPClassUID": request.AffectedSOPClassUID,
+        "MediaStorageSOPInstanceUID": request.AffectedSOPInstanceUID,
+        "TransferSyntaxUID": event.context.transfer_syntax,
+        "ImplementationClassUID": IMPLEMENTATION_UID,
+    }
+    meta = joined(encoded({"FileMetaInformationVersion": b"\0\1", **tags}))
+    length = joined(encoded({"FileMetaInformationGroupLength": len(meta).to_bytes(4, "little")}))
+    return b"".join((bytes(128), b"DICM", length, meta, request.DataSet.getvalue()))
 
 
 def _is_ours(header: Header) -> bool:
