@@ -44,3 +44,10 @@ def test_other_scales_are_refused_with_their_cause(values, cause):
 )
 def test_real_ct_and_small_crops_pass(values):
     assert why_not_hu(Scan.from_array(values, (2, 0.7, 0.7))) is None
+
+
+@pytest.mark.parametrize("peak", [12, 500, 2500], ids=["PET", "MR", "bright MR"])
+def test_other_modalities_in_an_image_file_are_refused(peak):
+    magnitude = np.abs(np.where(HU > 0, peak * (1 + NOISE / 10), peak * NOISE / 50))
+    assert "MR" in why_not_hu(Scan.from_array(magnitude, (5, 8, 8)))
+    assert why_not_hu(Scan.from_array(50 + 5 * NOISE, (5, 8, 8))) is None

@@ -249,3 +249,26 @@ def test_damaged_zips_are_refused(tmp_path):
         read(tmp_path / "cut.zip")
     with pytest.raises(TomolensError, match="corrupt"):
         read(tmp_path / "flipped.zip")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("x.tar.gz", "unpack"), ("x.7z", "unpack"), ("x.hdr", "Analyze")]
+)
+def test_formats_that_are_not_read_say_what_to_do(tmp_path, name, cause):
+    (tmp_path / name).write_bytes(bytes(400))
+    with pytest.raises(TomolensError, match=cause):
+        read(tmp_path / name)
+
+
+def test_links_are_followed_once(tmp_path):
+    folder = write_series(tmp_path / "real", HU)
+    (tmp_path / "in").mkdir()
+    try:
+        (tmp_path / "in/loop").symlink_to(tmp_path / "in")
+    except OSError:
+        pytest.skip("needs symbolic links")
+    (tmp_path / "in/series").symlink_to(folder)
+    (tmp_path / "in/gone").symlink_to(tmp_path / "nothing")
+    scan = read(tmp_path / "in")
+    np.testing.assert_array_equal(scan.hu, HU)
+    assert "1 of the input's files" in scan.notes[0]

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -187,3 +188,39 @@ def test_huge_headers_are_refused_before_loading(tmp_path, shape):
     (tmp_path / "x.nii.gz").write_bytes(gzip.compress(header.binaryblock))
     with pytest.raises(TomolensError, match="the limit is"):
         survey(tmp_path / "x.nii.gz")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "bzip2"])
+def test_other_nrrd_encodings(tmp_path, encoding):
+    path = tmp_path / "X.NRRD"
+    nrrd.write(str(path), HU.T.astype(np.int16), {"encoding": encoding, "spacings": [1, 1, 2]})
+    np.testing.assert_array_equal(read(path).hu, HU)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(TomolensError, match="truncated"):
+        read(path)
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_a_4d_file_with_one_volume(tmp_path, suffix):
+    source = save_with_itk(tmp_path / f"3d{suffix}")
+    for count in (1, 2):
+        sitk.WriteImage(sitk.JoinSeries([sitk.ReadImage(source)] * count), tmp_path / f"{count}{suffix}")
+    np.testing.assert_allclose(marker_mm(read(tmp_path / f"1{suffix}")), itk_marker_mm(source), atol=1e-4)
+    with pytest.raises(TomolensError, match="2 volumes"):
+        read(tmp_path / f"2{suffix}")
+
+
+def test_a_2d_nifti_in_microns_with_no_slice_axis(tmp_path):
+    image = nibabel.Nifti1Image(HU[1].T, None)
+    image.header.set_sform(np.diag([50, 40, 0, 1]), 1)
+    image.header.set_xyzt_units("micron")
+    nibabel.save(image, tmp_path / "x.nii")
+    np.testing.assert_allclose(marker_mm(read(tmp_path / "x.nii")), (-0.35, -0.08, 0))
+
+
+def test_metaimage_as_text(tmp_path):
+    header = (
+        "NDims = 2\nDimSize = 3 2\nBinaryData = False\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    )
+    (tmp_path / "x.mha").write_text(header + "-1000 0 1\n2 3 4\n", encoding="ascii")
+    assert read(tmp_path / "x.mha").hu.tolist() == [[[-1000, 0, 1], [2, 3, 4]]]

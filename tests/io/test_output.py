@@ -9,6 +9,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.io.output import staged_output
 from tomolens.io.reading import read, survey
+from tomolens.io.tables import read_csv, write_csv
 from tomolens.io.writing import write
 
 
@@ -99,3 +100,41 @@ def test_a_killed_run_leaves_nothing_that_is_read_or_in_the_way(tmp_path):
     with pytest.raises(TomolensError, match="unfinished"):
         read(next(out.rglob("dicom")))
     assert len(read(write(read(source), out))) == 5
+
+
+def test_a_result_that_was_edited_is_the_users(tmp_path):
+    fill(tmp_path, "mask.nii.gz", "report.html")
+    (tmp_path / "mask.nii.gz").write_bytes(b"corrected")
+    (tmp_path / "report.html").write_bytes(b"")
+    with pytest.raises(TomolensError, match=r"mask\.nii\.gz .*changed"):
+        fill(tmp_path, "mask.nii.gz", overwrite=True)
+    fill(tmp_path, "other", overwrite=True)
+    assert files(tmp_path) == {"mask.nii.gz", "other"}
+
+
+def test_a_folder_that_finder_has_shown_is_still_empty(tmp_path):
+    (tmp_path / ".DS_Store").write_bytes(b"")
+    fill(tmp_path, "a")
+    assert files(tmp_path) == {".DS_Store", "a"}
+
+
+def test_a_dicomdir_guards_its_folder(tmp_path):
+    (tmp_path / "DICOMDIR").write_bytes(b"")
+    with pytest.raises(TomolensError, match="inside the input"):
+        fill(tmp_path / "out", "a", inputs=[tmp_path / "DICOMDIR"])
+
+
+def test_a_folder_named_like_a_file_is_pointed_out(tmp_path, caplog):
+    scan = read(write_series(tmp_path / "in"))
+    assert len(read(write(scan, tmp_path / "x.zip"))) == 5
+    assert "is a folder" in caplog.text
+
+
+def test_paths_as_they_are_typed(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.chdir(write_series(tmp_path / "in"))
+    write(read("."), "~/out/")
+    write_csv("~/t.csv", ["a"], [[1]])
+    assert (len(read("~/out/")), read_csv(tmp_path / "t.csv")) == (5, read_csv("~/t.csv"))
+    assert len(read(write_series("~old scan").name)) == 5

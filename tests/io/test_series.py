@@ -181,3 +181,17 @@ def test_transposing_there_and_back_writes_as_the_original(tmp_path):
     results = written(replace(scan, history=(STEP,)), tmp_path / "out")
     assert [d.ImagePositionPatient for d in results] == [d.ImagePositionPatient for d in sources]
     assert results[0].SliceThickness == 1.25
+
+
+def test_a_fine_scale_is_coarsened_instead_of_clipping(tmp_path):
+    hu = HU.copy()
+    hu[:, 5, 5] = 3000
+    scan = read(write_series(tmp_path / "in", HU, slope=0.02, dtype="<u2")).with_hu(hu)
+    np.testing.assert_allclose(values(written(scan, tmp_path / "out")), hu, atol=0.05)
+    assert notes_for(scan, "out") == ()
+
+
+def test_a_spectral_image_keeps_its_kind(tmp_path):
+    tags = {"ImageType": ["ORIGINAL", "PRIMARY", "AXIAL", "VMI"], "MultienergyCTAcquisition": "YES"}
+    result = written(read(write_series(tmp_path / "in", HU, **tags)), tmp_path / "out")[0]
+    assert result.ImageType == ["DERIVED", "SECONDARY", "AXIAL", "VMI"]

@@ -171,3 +171,25 @@ def test_keys_match_patients_and_ignore_placeholders(tmp_path):
     assert keys[0] == keys[1] != keys[2]
     assert keys[3:] == [None] * 3
     assert len(set(map(series_key, scans))) == len(ids)
+
+
+@pytest.mark.parametrize("index", [2, 5])
+def test_a_slice_sent_twice_under_a_new_number_is_a_copy(tmp_path, index):
+    slices = ct_slices(HU)
+    save(slices, tmp_path)
+    slices[index].InstanceNumber, slices[index].SOPInstanceUID = 7, "1.9.1"
+    assert_volumes(save([slices[index]], tmp_path, "again"), HU)
+
+
+def test_a_series_that_cannot_be_sorted_is_not_passed_over_in_silence(tmp_path):
+    save(ct_slices(HU, InstanceNumber=1, **SERIES) + ct_slices(HU + 50, InstanceNumber=1, **SERIES), tmp_path)
+    write_series(tmp_path / "monitoring", HU[:1])
+    assert "12 of the input's files" in read(tmp_path).notes[0]
+
+
+def test_one_file_of_a_series_is_one_slice_and_it_is_said(tmp_path):
+    scan = read(write_series(tmp_path / "whole", HU) / "002.dcm")
+    np.testing.assert_array_equal(scan.hu, HU[2:3])
+    assert "Name the folder" in scan.notes[0]
+    write_series(tmp_path / "mixed", HU[:1])
+    assert read(save(ct_slices(HU[:1]), tmp_path / "mixed", "other") / "000.dcm").notes == ()

@@ -58,6 +58,9 @@ def _judge(scan: Scan, count: int) -> str | None:
         return "air is near -2024 and soft tissue near -1000, so the offset of 1024 was subtracted twice"
     if low >= 0 and (np.median(values) > 10_000 or _share(values, 5_000, np.inf) > 0.1):
         return f"{span}, with no air and much that is denser than any tissue"
+    dark = (values < 0.1 * np.quantile(values, 0.99)).mean()
+    if low >= 0 and dark > 0.1 and width_mm > _WIDER_THAN_A_CROP_MM:
+        return f"{span}, with a background near 0 and no air or fat, as in MR, PET or a windowed picture"
     return None
 
 

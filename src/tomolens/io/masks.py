@@ -16,9 +16,10 @@ from tomolens.core.resample import EvenStack
 from tomolens.core.scan import Scan
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import Image
+from tomolens.io.images.marks import Marks
 from tomolens.io.images.opening import open_image
 from tomolens.io.images.saving import save_image
-from tomolens.io.names import image_suffix
+from tomolens.io.names import expanded, image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.placing import LabelCanvas
 from tomolens.io.writing import even_stack, image_notes
@@ -31,7 +32,7 @@ def read_mask(path: str | PathLike[str], scan: Scan) -> Mask:
 
     A mask whose voxels are not voxels of this scan is refused. Where segments overlap, the later one wins.
     """
-    file = Path(path).expanduser()
+    file = expanded(path)
     if not file.is_file():
         raise TomolensError(f"{file} is not a file." if file.exists() else f"{file} does not exist.")
     canvas = LabelCanvas(scan.geometry, file.name)
@@ -61,10 +62,11 @@ def write_mask(mask: Mask, path: str | PathLike[str], overwrite: bool = False) -
             lambda index: even.labels(labels, index) if even else labels[index],
             "Write",
             labels.dtype.newbyteorder("<").str,
+            Marks(),
         )
     for note in image_notes(mask.geometry, Path(path)):
         _log.warning("Note: %s", note)
-    return Path(path)
+    return expanded(path)
 
 
 def _whole(values: Array, name: str) -> Array:

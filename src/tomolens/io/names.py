@@ -1,7 +1,8 @@
 """File names that mean something to both the reader and the writer."""
 
+import os
 import uuid
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 MANIFEST = ".tomolens.json"
@@ -10,6 +11,17 @@ UNFINISHED = ".tomolens-unfinished-"
 IN_PROGRESS = f"{UNFINISHED}{uuid.uuid4().hex[:8]}-"
 # In the header of each image file that we write, so that --overwrite can tell it from a user's.
 SIGNATURE = "Written by Tomolens"
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With a leading ~ as the home folder."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on a name such as "~old")
+
+
+def input_root(path: str | os.PathLike[str]) -> Path:
+    """What is read for an INPUT: a DICOMDIR stands for its folder."""
+    root = expanded(path)
+    return root.parent if root.name.upper() == "DICOMDIR" and root.is_file() else root
 
 
 def image_suffix(path: PurePath | str) -> str | None:

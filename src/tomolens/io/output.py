@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import logging
 import os
 import shutil
 import uuid
@@ -11,15 +12,30 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.io.entries import READ_ERRORS
-from tomolens.io.names import IN_PROGRESS, MANIFEST, SIGNATURE, UNFINISHED, image_suffix
+from tomolens.io.names import IN_PROGRESS, MANIFEST, SIGNATURE, UNFINISHED, expanded, image_suffix, input_root
 
+_log = logging.getLogger(__name__)
 _MANIFEST_VERSION = 1
 _DETACHED = {".nhdr": ".nrrd", ".mhd": ".mha"}
+_OTHER_FILES = (
+    ".dcm",
+    ".ima",
+    ".zip",
+    ".gz",
+    ".png",
+    ".jpg",
+    ".tif",
+    ".tiff",
+    ".npy",
+    ".npz",
+    ".hdr",
+    ".raw",
+)
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Create or replace a file, so that a reader sees all of the old or all of the new."""
-    target = Path(path)
+    target = expanded(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = _unfinished_in(target.parent)
     try:
@@ -41,7 +57,7 @@ def staged_output(
         overwrite: Replace what Tomolens wrote to `out` before. Other files stay.
         inputs: Files and folders that `out` may not be, hold or lie in.
     """
-    shown = Path(out).expanduser()
+    shown = expanded(out)
     target = shown.resolve()
     is_file = image_suffix(shown) is not None
     require_apart(shown, inputs)
@@ -66,6 +82,10 @@ def staged_output(
         else:
             _check_folder(shown, target, overwrite)
             _publish(staged, target, work / "old")
+        if shown.suffix.lower() in _OTHER_FILES and not is_file:
+            _log.warning(
+                "Note: %s is a folder. For one file, end OUT in .nii.gz, .nii, .nrrd or .mha.", shown
+            )
     finally:
         shutil.rmtree(work, ignore_errors=True)
 
@@ -83,7 +103,7 @@ def require_apart(shown: Path, inputs: Iterable[str | os.PathLike[str]]) -> None
     """Refuse an output that is, holds or lies in an input."""
     target = shown.resolve()
     for given in inputs:
-        source = Path(given).expanduser().resolve()
+        source = input_root(given).resolve()
         if _lies_in(source, target):
             raise TomolensError(f"{shown} is or holds the input, which is never changed. Choose another OUT.")
         if _lies_in(target, source):
@@ -114,25 +134,29 @@ def _check_folder(shown: Path, target: Path, overwrite: bool) -> None:
         return
     if not target.is_dir():
         raise TomolensError(f"{shown} is a file, but OUT must be a folder or end in an image suffix.")
-    if not overwrite and any(not item.name.startswith(UNFINISHED) for item in target.iterdir()):
+    if not overwrite and any(
+        not item.name.startswith((UNFINISHED, ".DS_Store")) for item in target.iterdir()
+    ):
         raise TomolensError(f"{shown} exists and is not empty. Choose another OUT, or pass --overwrite.")
     _written_before(target)
 
 
-def _written_before(folder: Path) -> set[str]:
+def _written_before(folder: Path) -> dict[str, int | None]:
+    """Our files, each with its size as written, if that is known."""
     try:
         manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
         if manifest["version"] == _MANIFEST_VERSION:
-            return set(manifest["files"])
+            return dict.fromkeys(manifest["files"]) | manifest.get("sizes", {})
     except FileNotFoundError:
-        return set()
+        return {}
     except (ValueError, KeyError, TypeError):
         pass
     raise TomolensError(f"{folder / MANIFEST} is damaged or from a newer Tomolens. Choose another OUT.")
 
 
-def _write_manifest(folder: Path, files: set[str]) -> None:
-    manifest = {"version": _MANIFEST_VERSION, "files": sorted(files)}
+def _write_manifest(folder: Path, files: set[str], complete: bool = True) -> None:
+    sizes = {name: (folder / name).lstat().st_size for name in sorted(files)} if complete else {}
+    manifest = {"version": _MANIFEST_VERSION, "files": sorted(files), "sizes": sizes}
     write_atomically(folder / MANIFEST, json.dumps(manifest, indent=0).encode())
 
 
@@ -150,21 +174,28 @@ def _publish(staged: Path, target: Path, trash: Path) -> None:
         staged.rename(target)
         return
     present = _files_under(target, target)
-    ours = _written_before(target) & present
+    before = _written_before(target)
+    ours = {name for name in present & before.keys() if not _is_edited(target / name, before[name])}
     theirs = present - ours
     needed = new | {parent.as_posix() for name in new for parent in Path(name).parents}
     in_the_way = (theirs & needed) | {name for name in new if any(t.startswith(f"{name}/") for t in theirs)}
     if in_the_way:
         raise TomolensError(
-            f"{target / min(in_the_way)} was not written by Tomolens, so --overwrite does not replace it."
+            f"{target / min(in_the_way)} was not written by Tomolens, or has been changed since, "
+            "so --overwrite does not replace it."
         )
     # Listing both sets first lets a later run clear up after a kill between these steps.
-    _write_manifest(target, ours | new)
+    _write_manifest(target, ours | new, complete=False)
     trash.mkdir()
     _retire(target, target, ours, trash)
     (staged / MANIFEST).unlink(missing_ok=True)
     _move_into(staged, target)
     _write_manifest(target, new)
+
+
+def _is_edited(file: Path, written_bytes: int | None) -> bool:
+    """By size, as times do not survive a copy. An empty file is what a power cut leaves."""
+    return written_bytes is not None and file.lstat().st_size not in (written_bytes, 0)
 
 
 def _retire(folder: Path, root: Path, ours: set[str], trash: Path) -> None:

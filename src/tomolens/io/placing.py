@@ -78,6 +78,8 @@ class LabelCanvas:
         for wanted in (self.geometry.row_step_mm, self.geometry.column_step_mm):
             cosines = steps @ wanted / np.linalg.norm(steps, axis=1)
             axis = int(np.abs(cosines).argmax())
+            if labels.shape[axis] == 1:  # a lone plane has no spacing of its own
+                steps[axis] *= np.linalg.norm(wanted) / np.linalg.norm(steps[axis])
             error_mm = np.linalg.norm(np.sign(cosines[axis]) * steps[axis] - wanted) * labels.shape[axis]
             if axis in order or error_mm > _TOLERANCE_VOXELS * np.linalg.norm(wanted):
                 raise self.refusal("its voxels have another size or orientation")

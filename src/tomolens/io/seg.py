@@ -13,6 +13,7 @@ from tomolens.core.findings import Finding, Mask
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.encoding import decimal, new_uid
 from tomolens.io.dicom.evidence import EQUIPMENT, Evidence, finding_name, kind_code, short_text, tracking_uid
+from tomolens.io.names import expanded
 from tomolens.version import __version__
 
 _ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically abnormal structure")
@@ -61,7 +62,7 @@ def write_seg(
     measures.SpacingBetweenSlices = decimal(round(mask.geometry.spacing_mm[0], 6))
     seg.pop("DimensionOrganizationType", None)
     evidence.save(seg, Path(path))
-    return Path(path)
+    return expanded(path)
 
 
 def _segment(

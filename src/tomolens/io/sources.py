@@ -18,8 +18,10 @@ class Source:
         path: The input as it was given, made absolute.
         geometry: The scan's geometry as read.
         frames: For DICOM, the slices in the order of `geometry`. Headers are read again to be written.
+        processing: For an image file, what its header says that Tomolens has done to it.
     """
 
     path: Path
     geometry: Geometry
     frames: "tuple[Frame, ...]" = ()
+    processing: str = ""

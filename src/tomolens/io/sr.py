@@ -12,6 +12,7 @@ from tomolens.core.findings import Finding, Mask
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, new_uid
 from tomolens.io.dicom.evidence import EQUIPMENT, Evidence, finding_name, kind_code, short_text, tracking_uid
+from tomolens.io.names import expanded
 from tomolens.version import __version__
 
 _DEVICE = sr.CodedConcept("121007", "DCM", "Device")
@@ -70,7 +71,7 @@ def write_sr(
         **EQUIPMENT,
     )
     evidence.save(document, Path(path))
-    return Path(path)
+    return expanded(path)
 
 
 def _group(

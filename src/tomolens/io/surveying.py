@@ -9,8 +9,9 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.io.entries import Entry, Skipped, list_entries
 from tomolens.io.found import Found, geometry_notes, printable
+from tomolens.io.images.image import NO_ORIENTATION
 from tomolens.io.images.opening import ImageSlices, looks_like_mask, open_image
-from tomolens.io.names import image_suffix
+from tomolens.io.names import image_suffix, input_root
 from tomolens.io.sources import Source
 
 
@@ -35,9 +36,7 @@ class Survey:
 
 def survey(path: str | PathLike[str]) -> Survey:
     """Find the scans in a file, folder tree or zip, from headers alone wherever they suffice."""
-    root = Path(path).expanduser()
-    if root.name.upper() == "DICOMDIR" and root.is_file():
-        root = root.parent
+    root = input_root(path)
     listed = list_entries(root)
     skipped = [entry for entry in listed if isinstance(entry, Skipped)]
     entries = [entry for entry in listed if isinstance(entry, Entry)]
@@ -80,10 +79,14 @@ def _image_scan(root: Path, entry: Entry, has_rivals: bool) -> Found | Skipped:
         raise TomolensError(
             f"{entry.name}: It holds {image.layers} volumes or colours. Save each volume as its own file."
         )
-    source = Source(root.absolute(), image.geometry)
-    notes = (*image.notes, *geometry_notes(image.geometry))
+    marks = image.marks
+    source = Source(root.absolute(), image.geometry, processing=marks.processing)
+    notes = (*(image.notes or [NO_ORIENTATION] * marks.unoriented), *geometry_notes(image.geometry))
     units = "8-bit values" if image.dtype.itemsize == 1 and image.slope == 1 else None
-    return Found(Scan(image.geometry, ImageSlices(image), source, (), notes, units), entry.name)
+    if marks.not_hu:
+        units = "converted from a file in other units"
+    scan = Scan(image.geometry, ImageSlices(image), source, (), notes, units)
+    return Found(scan, entry.name, description=marks.processing)
 
 
 def _data_file(found: Found) -> str | None:

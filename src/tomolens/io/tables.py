@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 
 from tomolens.core.errors import TomolensError
+from tomolens.io.names import expanded
 from tomolens.io.output import write_atomically
 
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
@@ -49,7 +49,7 @@ def read_csv(path: str | PathLike[str], required: Sequence[str] = ()) -> list[di
     keep the caller's spelling. Cells are stripped, and blank rows dropped.
     """
     try:
-        content = Path(path).read_text(encoding="utf-8-sig")
+        content = expanded(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise TomolensError(f'{path}, line {line}: not UTF-8 text. Save it as "CSV UTF-8".') from error

@@ -14,9 +14,11 @@ from tomolens.core.geometry import Geometry
 from tomolens.core.resample import EvenStack
 from tomolens.core.scan import Scan
 from tomolens.io import limits
+from tomolens.io.images.image import NO_ORIENTATION
+from tomolens.io.images.marks import Marks
 from tomolens.io.images.nifti import is_sheared
 from tomolens.io.images.saving import save_image
-from tomolens.io.names import image_suffix
+from tomolens.io.names import expanded, image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.reading import is_dicom
 from tomolens.io.sources import Source
@@ -36,7 +38,7 @@ def write(scan: Scan, out: str | PathLike[str], overwrite: bool = False) -> Path
     inputs = [scan.source.path] if isinstance(scan.source, Source) else []
     with staged_output(out, overwrite, inputs) as staged:
         write_into(scan, staged)
-    return Path(out).expanduser()
+    return expanded(out)
 
 
 def write_into(scan: Scan, staged: Path) -> Path:
@@ -51,7 +53,7 @@ def write_into(scan: Scan, staged: Path) -> Path:
     else:
         path = staged if image_suffix(staged) else staged / "image.nii.gz"
         even = checked if scan.geometry.is_regular else even_stack(scan.geometry).resampled(checked)
-        save_image(path, even.geometry, even.slice, label, "<i2")
+        save_image(path, even.geometry, even.slice, label, "<i2", _marks(scan))
     for note in notes_for(scan, staged):
         _log.warning("Note: %s", note)
     return path
@@ -92,6 +94,12 @@ def even_stack(geometry: Geometry) -> EvenStack:
             f"the limit is {limits.MAX_SLICES:,}. Write DICOM, by naming a folder as OUT."
         )
     return even
+
+
+def _marks(scan: Scan) -> Marks:
+    earlier = scan.source.processing if isinstance(scan.source, Source) else ""
+    processing = " ".join([earlier, *(step.label for step in scan.history)])
+    return Marks(processing, bool(scan.declared_units), NO_ORIENTATION in scan.notes)
 
 
 def _is_series(scan: Scan, out: Path) -> bool:

@@ -1,7 +1,9 @@
 """The CT scans among DICOM files, each with what is wrong or unusual about it."""
 
 from collections import Counter
+from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from tomolens.core.arrays import Hu
@@ -12,11 +14,13 @@ from tomolens.core.scan import Scan
 from tomolens.io import limits
 from tomolens.io.dicom.frames import Damaged, Frame, read_frames
 from tomolens.io.dicom.header import decoded, read_header
-from tomolens.io.dicom.pixels import is_lossy, read_hu
+from tomolens.io.dicom.pixels import read_hu
 from tomolens.io.dicom.stacks import Stack, geometry_of, sort_into_stacks
 from tomolens.io.entries import Entry, Skipped
 from tomolens.io.found import Found, geometry_notes
 from tomolens.io.sources import Source
+
+_SIBLINGS_TRIED = 6
 
 
 def find_scans(root: Path, entries: list[Entry]) -> tuple[list[Found], list[Skipped]]:
@@ -44,7 +48,7 @@ def find_scans(root: Path, entries: list[Entry]) -> tuple[list[Found], list[Skip
             geometry,
             partial(_slice, stack),
             Source(root.absolute(), geometry, tuple(stack)),
-            notes=(*geometry_notes(geometry), *_notes(stack, per_series[stack[0].series])),
+            notes=(*geometry_notes(geometry), *_notes(root, stack, per_series[stack[0].series])),
             declared_units=next((frame.units for frame in stack if frame.units), None),
         )
         description = _description(stack, per_series[stack[0].series] > 1)
@@ -59,19 +63,31 @@ def _slice(stack: Stack, index: int) -> Hu:
     return read_hu(stack[index])
 
 
-def _rank(frame: Frame) -> tuple[str, str, str]:
+def _rank(frame: Frame) -> tuple[str, ...]:
     """By patient, study and series number, so that renaming files does not renumber the scans."""
     series = frame.series
-    return series.patient_id, series.study_uid, series.stand_in.partition("/")[0].zfill(12)
+    return series.patient_id, series.study_uid, series.stand_in.partition("/")[0].zfill(12), series.uid
 
 
-def _notes(stack: Stack, in_series: int) -> list[str]:
+def _has_siblings(file: Path, frame: Frame) -> bool:
+    """Whether other slices of its series lie beside it, going by the first few files."""
+    with suppress(OSError):
+        for other in islice(filter(Path.is_file, file.parent.iterdir()), _SIBLINGS_TRIED):
+            found = read_frames(Entry(other.name, str(other)))
+            if isinstance(found, list) and found[0].series == frame.series and other.name != file.name:
+                return True
+    return False
+
+
+def _notes(root: Path, stack: Stack, in_series: int) -> list[str]:
     notes = []
+    if len(stack) == 1 and root.is_file() and not stack[0].entry.archive and _has_siblings(root, stack[0]):
+        notes.append("Only this one slice is read. Name the folder to read its whole series.")
     if in_series > 1:
         notes.append(f"This is one of {in_series} volumes that share a series.")
     if stack[0].series != stack[-1].series:
         notes.append("Each slice has its own series UID. They were joined by their positions.")
-    if any(is_lossy(frame.encoding) for frame in stack):
+    if any(frame.encoding.lossy for frame in stack):
         notes.append("The images went through lossy compression, which changes noise and fine detail.")
     return notes
 

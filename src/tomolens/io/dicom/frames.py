@@ -17,6 +17,12 @@ from tomolens.io.entries import READ_ERRORS, Entry, Skipped
 
 Value = TypeVar("Value")
 _DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
+_UNKNOWN = "not DICOM or a known image format"
+_UNREAD_FORMATS = {
+    **dict.fromkeys(("gz", "tgz", "tar", "bz2", "xz", "7z", "rar", "iso"), "unpack it first"),
+    "hdr": "save Analyze or two-file NIfTI as .nii",
+}
+_LOSSY = tuple(f"1.2.840.10008.1.2.4.{n}" for n in (50, 51, 53, 55, 81, 111))
 
 
 class Series(NamedTuple):
@@ -39,6 +45,7 @@ class Encoding(NamedTuple):
     signed: bool
     padding: int | None
     frame_count: int
+    lossy: bool = False
 
 
 class Phase(NamedTuple):
@@ -104,12 +111,14 @@ def read_frames(entry: Entry) -> list[Frame] | Skipped | Damaged:
         with entry.open() as file:
             header = read_header(file)
             if header is None:
+                if advice := _UNREAD_FORMATS.get(entry.name.rpartition(".")[2].lower()):
+                    return Skipped(entry.name, f"{_UNKNOWN}: {advice}")
                 file.seek(0)
                 if not any(file.read(132)):
                     raise _UnusableError("empty, or cut off before its header")
                 if entry.name.lower().endswith(_DICOM_SUFFIXES):
                     raise _UnusableError("not DICOM")
-                return Skipped(entry.name, "not DICOM or a known image format")
+                return Skipped(entry.name, _UNKNOWN)
             if reason := why_not_ct(header):
                 return Skipped(entry.name, reason)
             if not header.pixels and max(header.elements.by_tag, default=0) < tag_of("SeriesNumber"):
@@ -183,7 +192,8 @@ def _encoding(header: Header) -> Encoding:
         raise _UnusableError(f"{rows:,} x {columns:,} pixels; the limit is {limits.MAX_SIDE_PIXELS:,} a side")
     stored = min(elements.word("BitsStored") or bits, bits)
     signed, padding = bool(elements.word("PixelRepresentation")), elements.word("PixelPaddingValue")
-    return _shared(Encoding(str(header.syntax), rows, columns, bits, stored, signed, padding, count))
+    lossy = header.syntax in _LOSSY or elements.text("LossyImageCompression") == "01"
+    return _shared(Encoding(str(header.syntax), rows, columns, bits, stored, signed, padding, count, lossy))
 
 
 def _locate(

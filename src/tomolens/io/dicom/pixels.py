@@ -21,7 +21,7 @@ _NATIVE = (
     uids.DeflatedExplicitVRLittleEndian,
 )
 _ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
-_DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
+DEFLATED_FRAMES = "1.2.840.10008.1.2.8.1"
 _JPEG = "1.2.840.10008.1.2.4."
 _CODECS = {
     **{f"{_JPEG}{n}": "jpeg8_decode" for n in (50, 51, 53, 55, 57, 70)},
@@ -53,12 +53,12 @@ def read_words(frame: Frame) -> Array:
         *_CODECS,
         uids.RLELossless,
         _ENCAPSULATED_UNCOMPRESSED,
-        _DEFLATED_FRAMES,
+        DEFLATED_FRAMES,
     ):
         name = uids.UID(encoding.syntax).name
         raise TomolensError(f"{frame.entry.name} is in a transfer syntax that cannot be read: {name}.")
     try:
-        return _decoded(read_bytes(frame), encoding)
+        return decoded_words(read_bytes(frame), encoding)
     except (FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as error:  # each codec has its own kinds
@@ -88,7 +88,8 @@ def read_bytes(frame: Frame) -> bytes:
         return data
 
 
-def _decoded(data: bytes, encoding: Encoding) -> Array:
+def decoded_words(data: bytes, encoding: Encoding) -> Array:
+    """One frame's bytes as (row, column) stored values."""
     shape = (encoding.rows, encoding.columns)
     kind = np.dtype(f"{'i' if encoding.signed else 'u'}{encoding.bits_allocated // 8}")
     if encoding.syntax in (*_NATIVE, _ENCAPSULATED_UNCOMPRESSED):
@@ -99,7 +100,7 @@ def _decoded(data: bytes, encoding: Encoding) -> Array:
     size = shape[0] * shape[1] * kind.itemsize
     if encoding.syntax == uids.RLELossless:
         return np.frombuffer(imagecodecs.dicomrle_decode(data, kind), kind).reshape(shape)
-    if encoding.syntax == _DEFLATED_FRAMES:
+    if encoding.syntax == DEFLATED_FRAMES:
         return np.frombuffer(imagecodecs.deflate_decode(data, raw=True, out=size), kind).reshape(shape)
     codec = _CODECS[encoding.syntax]
     # libjpeg fills a stream that stops short with grey, and says nothing.
@@ -142,8 +143,3 @@ def _lower_padding(hu: Hu, words: Array, encoding: Encoding) -> None:
         outside = edge_runs(words == fill)
         if beyond or not outside[hu.shape[0] // 2, hu.shape[1] // 2]:
             hu[outside] = PADDING_HU
-
-
-def is_lossy(encoding: Encoding) -> bool:
-    """Whether the transfer syntax is one that is used to compress with loss."""
-    return encoding.syntax in (f"{_JPEG}{n}" for n in (50, 51, 53, 55, 81, 111))

@@ -31,6 +31,9 @@ def quantised(hu: Hu, source: Frame) -> Stored:
         steps = np.rint((hu.astype(np.float64) - intercept) / slope)
         if abs(slope) > 1 and not np.array_equal((steps * slope + intercept).astype(np.float32), hu):
             slope, intercept, steps = 1.0, 0.0, np.rint(hu)
+        while abs(slope) < 1 and np.ptp(steps) > _HIGH - _LOW:
+            slope = float(decimal(min(2 * abs(slope), 1.0)))
+            steps = np.rint((hu.astype(np.float64) - intercept) / slope)
     low, high, clipped = float(steps.min()), float(steps.max()), 0
     if low < _LOW or high > _HIGH:
         if high - low <= _HIGH - _LOW:

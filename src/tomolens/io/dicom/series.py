@@ -14,7 +14,6 @@ from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import Elements, standard_vr, tag_of
 from tomolens.io.dicom.encoding import Value, element, encoded, file_start, item, new_uid, public_copy
 from tomolens.io.dicom.origin import Origin, is_uid
-from tomolens.io.dicom.pixels import is_lossy
 from tomolens.io.dicom.quantising import Stored, quantised
 from tomolens.version import __version__
 
@@ -112,7 +111,7 @@ class _Series:
             own["SourceImageSequence"] = b"".join(item(encoded(reference)) for reference in references)
         if not self.same_grid:
             own["ImagePositionPatient"] = self.scan.geometry.positions_mm[index].round(7).tolist()
-        if is_lossy(frame.encoding):
+        if frame.encoding.lossy:
             own["LossyImageCompression"] = "01"
         elements = _REQUIRED | self._inherited(source) | self.common | encoded(own)
         if stored.padding is not None:
@@ -164,7 +163,9 @@ class _Series:
         now = datetime.now()
         labels = " ".join(dict.fromkeys(step.label for step in history)) or "converted"
         steps = " ".join(step.description for step in history) or "Converted, with values unchanged."
-        third = "".join(first.text("ImageType").split("\\")[2:3]).strip()
+        # In multi-energy CT the fourth value says what the image shows.
+        kept = 4 if first.text("MultienergyCTAcquisition") == "YES" else 3
+        kind = "\\".join(first.text("ImageType").split("\\")[2:kept]).strip()
         inverted = first.text("PhotometricInterpretation") == "MONOCHROME1"
         number = first.number("SeriesNumber") or 0
         equipment = {
@@ -178,7 +179,7 @@ class _Series:
         values: dict[str, Value] = {
             "SOPClassUID": uids.CTImageStorage,
             "Modality": "CT",
-            "ImageType": f"DERIVED\\SECONDARY\\{third or 'AXIAL'}",
+            "ImageType": f"DERIVED\\SECONDARY\\{kind or 'AXIAL'}",
             "InstanceCreationDate": f"{now:%Y%m%d}",
             "InstanceCreationTime": f"{now:%H%M%S}",
             "StudyInstanceUID": self.origin.uid("StudyInstanceUID"),
@@ -201,6 +202,8 @@ class _Series:
         }
         if not self.scan.declared_units:
             values["RescaleType"] = "HU"
+        elif first.text("RescaleType").upper() in ("US", "HU", ""):  # which classic CT is read as HU
+            values["RescaleType"] = "NOT HU"
         if not self.same_grid:
             row_mm, column_mm = geometry.pixel_mm
             directions = np.concatenate([geometry.column_step_mm / column_mm, geometry.row_step_mm / row_mm])

@@ -38,7 +38,7 @@ def sort_into_stacks(frames: Iterable[Frame]) -> tuple[list[Stack], list[Skipped
                 stacks += phases
             else:
                 reason = "not a volume: positions repeat, and nothing tells the phases apart"
-                skipped += _skip(originals, reason)
+                skipped += _skip(originals, reason, damaged=True)
     return stacks, skipped
 
 
@@ -54,8 +54,8 @@ def geometry_of(stack: Stack) -> Geometry:
     )
 
 
-def _skip(frames: Stack, reason: str) -> list[Skipped]:
-    return [Skipped(name, reason) for name in dict.fromkeys(frame.entry.name for frame in frames)]
+def _skip(frames: Stack, reason: str, damaged: bool = False) -> list[Skipped]:
+    return [Skipped(name, reason, damaged) for name in dict.fromkeys(frame.entry.name for frame in frames)]
 
 
 def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[Stack]:
@@ -116,14 +116,21 @@ def _without_copies(stack: Stack) -> tuple[Stack, Stack]:
     """UIDs prove nothing, since anonymisers blank, repeat and renew them; the pixels are compared."""
     originals: Stack = []
     copies: Stack = []
-    for place in _by_place(stack):
-        for alike in _grouped(place, lambda frame: (frame.order, frame.phase[:4], frame.position_mm)):
+    places = _by_place(stack)
+    # A stray repeat may be a renumbered copy. Where most positions repeat, the numbers mark phases.
+    few_repeat = len(stack) < 1.25 * len(places)
+    for place in places:
+        for alike in [place] if few_repeat else _grouped(place, _copy_key):
             distinct: Stack = []
             for frame in alike:
                 is_copy = any(_same_values(other, frame) for other in distinct[:_MAX_COMPARED])
                 (copies if is_copy else distinct).append(frame)
             originals += distinct
     return _ascending(originals), copies
+
+
+def _copy_key(frame: Frame) -> Hashable:
+    return frame.order, frame.phase[:4], frame.position_mm
 
 
 def _same_values(one: Frame, other: Frame) -> bool:

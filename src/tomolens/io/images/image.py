@@ -16,6 +16,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io import limits
 from tomolens.io.entries import Entry
+from tomolens.io.images.marks import Marks
 
 Compression = Literal["gzip", "bzip2", "zlib"] | None
 NO_ORIENTATION = "The file states no orientation, so left, right, front and back are unknown."
@@ -29,6 +30,7 @@ class Image:
     Attributes:
         data: The file that holds the values.
         start: Where they, or the compressed stream, start in it; -1 for as late as they can.
+        is_text: Whether they are written out as decimal numbers.
         skip: Bytes to pass over after that, once decompressed.
         layers: The length of a fourth axis, of phases, colours or overlapping segments.
         interleaved: Whether that axis varies fastest, not slowest.
@@ -40,6 +42,7 @@ class Image:
     dtype: np.dtype[Any]
     start: int = 0
     compression: Compression = None
+    is_text: bool = False
     skip: int = 0
     slope: float = 1.0
     intercept: float = 0.0
@@ -47,6 +50,7 @@ class Image:
     interleaved: bool = False
     fields: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    marks: Marks = field(default_factory=Marks)
 
     @property
     def size_bytes(self) -> int:
@@ -74,6 +78,8 @@ class Image:
             file.seek(self.data.size - self.size_bytes if self.start < 0 else self.start)
             stream = decompressed(file, self.compression)
             stream.read(self.skip)
+            if self.is_text:
+                stream = io.BytesIO(np.fromstring(stream.read(), sep=" ").astype(self.dtype).tobytes())
             yield stream
 
     def _read(self, file: Any, size_bytes: int) -> Array:

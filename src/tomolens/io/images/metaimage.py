@@ -9,7 +9,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import Image, completed, grid
-from tomolens.io.names import SIGNATURE
+from tomolens.io.images.marks import Marks
 
 _TYPES = {
     **{"MET_CHAR": "i1", "MET_UCHAR": "u1", "MET_SHORT": "i2", "MET_USHORT": "u2"},
@@ -38,12 +38,8 @@ def open_metaimage(entry: Entry) -> Image:
 
     sizes = tuple(map(int, fields["DimSize"].split()))
     count, name = len(sizes), fields["ElementDataFile"]
-    if (
-        count < 2
-        or fields["ElementType"] not in _TYPES
-        or (not is_set("BinaryData") and "BinaryData" in fields)
-    ):
-        raise TomolensError("It is not a binary 2D or 3D image of numbers.")
+    if count < 2 or fields["ElementType"] not in _TYPES:
+        raise TomolensError("It is not a 2D or 3D image of numbers.")
     if name.upper().startswith("LIST") or ("%" in name and " " in name):
         raise TomolensError("Its values are spread over several files. Save it as one .mha file.")
     data, start = (entry, start) if name.upper() == "LOCAL" else (entry.sibling(name), 0)
@@ -60,13 +56,15 @@ def open_metaimage(entry: Entry) -> Image:
         np.dtype(order + _TYPES[fields["ElementType"]]),
         start=int(fields.get("HeaderSize", 0)) or start,
         compression="zlib" if is_set("CompressedData") else None,
+        is_text="BinaryData" in fields and not is_set("BinaryData"),
         layers=layers,
         interleaved=channels > 1,
         notes=() if has_spacing else ("The file states no spacing; 1 mm is assumed.",),
+        marks=Marks.parsed(fields.get("Comment", "")),
     )
 
 
-def metaimage_header(geometry: Geometry, dtype: np.dtype[Any]) -> bytes:
+def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], marks: Marks) -> bytes:
     steps = geometry.affine[:3, 2::-1].T
     spacing = np.linalg.norm(steps, axis=1)
 
@@ -74,7 +72,7 @@ def metaimage_header(geometry: Geometry, dtype: np.dtype[Any]) -> bytes:
         return " ".join(map(repr, np.ravel(values).tolist()))
 
     fields = {
-        "Comment": SIGNATURE,
+        "Comment": marks.line,
         "ObjectType": "Image",
         "NDims": 3,
         "BinaryData": True,

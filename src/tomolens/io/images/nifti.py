@@ -8,8 +8,8 @@ from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
-from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, decompressed, grid
-from tomolens.io.names import SIGNATURE
+from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, completed, decompressed, grid
+from tomolens.io.images.marks import Marks
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
@@ -25,6 +25,8 @@ def open_nifti(entry: Entry) -> Image:
     if dtype.kind not in "iuf":
         raise TomolensError("It holds colours or complex numbers, not HU.")
     affine, notes = _affine(header)
+    if sizes[2] == 1 and not affine[:3, 2].any():
+        affine = completed(affine[:3, :2].T, affine[:3, 3])
     slope, intercept = header.get_slope_inter()
     return Image(
         grid(sizes[:3], _FLIP @ affine, layers),
@@ -36,10 +38,11 @@ def open_nifti(entry: Entry) -> Image:
         intercept=intercept or 0.0,
         layers=layers,
         notes=notes,
+        marks=Marks.parsed(header["descrip"].item().decode("latin-1")),
     )
 
 
-def nifti_header(geometry: Geometry, dtype: np.dtype[Any]) -> bytes:
+def nifti_header(geometry: Geometry, dtype: np.dtype[Any], marks: Marks) -> bytes:
     import nibabel
 
     header = nibabel.Nifti1Header(endianness="<")
@@ -47,11 +50,14 @@ def nifti_header(geometry: Geometry, dtype: np.dtype[Any]) -> bytes:
     header.set_data_dtype(dtype)
     header.set_xyzt_units("mm")
     header.set_data_offset(header.single_vox_offset)
-    header["descrip"] = SIGNATURE
+    header["descrip"] = marks.line
     affine = _FLIP @ geometry.affine[:, [2, 1, 0, 3]]
     header.set_sform(affine, "scanner")
     # A qform cannot shear. With none, a reader that ignores the sform's shear refuses instead of erring.
     header.set_qform(affine, "unknown" if is_sheared(geometry) else "scanner")
+    # Programs differ on a file with neither form, so it stays one, to lie on its source in each of them.
+    if marks.unoriented and np.allclose(affine, _assumed(header)):
+        header["sform_code"] = header["qform_code"] = 0
     return header.binaryblock + bytes(4)
 
 
@@ -72,6 +78,11 @@ def _parsed(start: bytes) -> Any:
     raise TomolensError("It is not a NIfTI file.")
 
 
+def _assumed(header: Any) -> Array:
+    """For a file with neither form: ITK's guess, so that masks from ITK-SNAP and 3D Slicer fit."""
+    return _FLIP @ np.diag([*header["pixdim"][1:4], 1.0])
+
+
 def _affine(header: Any) -> tuple[Array, tuple[str, ...]]:
     notes: tuple[str, ...] = ()
     if header["pixdim"][0] not in (-1, 1):
@@ -84,6 +95,6 @@ def _affine(header: Any) -> tuple[Array, tuple[str, ...]]:
     elif header["qform_code"] > 0:
         affine = header.get_qform()
     else:
-        affine, notes = np.diag([*header["pixdim"][1:4], 1.0]), (NO_ORIENTATION,)
+        affine, notes = _assumed(header), (NO_ORIENTATION,)
     affine[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     return affine, notes

@@ -10,15 +10,16 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, completed, grid
-from tomolens.io.names import SIGNATURE
+from tomolens.io.images.marks import Marks
 
 _SIGNS_TO_LPS = {
     **dict.fromkeys(("left-posterior-superior", "lps"), (1, 1, 1)),
     **dict.fromkeys(("right-anterior-superior", "ras"), (-1, -1, 1)),
     **dict.fromkeys(("left-anterior-superior", "las"), (1, -1, 1)),
 }
+_TEXT = ("ascii", "text", "txt")
 _COMPRESSIONS: dict[str, Compression] = {
-    "raw": None,
+    **dict.fromkeys(("raw", *_TEXT)),
     "gzip": "gzip",
     "gz": "gzip",
     "bzip2": "bzip2",
@@ -40,17 +41,18 @@ def open_nrrd(entry: Entry) -> Image:
     if not lines or not lines[0].startswith("NRRD"):
         raise TomolensError("It is not a NRRD file.")
     header: dict[str, Any] = dict(nrrd.read_header(iter(lines)))
-    if header["encoding"] not in _COMPRESSIONS or header.get("line skip") or header.get("lineskip"):
-        raise TomolensError("Its values are stored as text. Save it with raw or gzip encoding.")
+    encoding = header["encoding"].lower()
+    if encoding not in _COMPRESSIONS or header.get("line skip") or header.get("lineskip"):
+        raise TomolensError("Its encoding or line skip is not read. Save it with raw or gzip encoding.")
     data, skip = entry, header.get("byte skip", header.get("byteskip", 0))
     if name := header.get("data file", header.get("datafile")):
         data, start = entry.sibling(name), 0
     sizes = [int(size) for size in header["sizes"]]
     steps, notes = _steps(header)
-    spatial = np.flatnonzero(np.isfinite(steps).all(axis=1))
+    spatial = np.flatnonzero(np.isfinite(steps).all(axis=1))[:3]  # ITK gives time a direction too
     if len(spatial) not in (2, 3) or len(sizes) > len(spatial) + 1 or np.ptp(spatial) >= len(spatial):
         raise TomolensError("It is not a 2D or 3D image.")
-    affine = completed(steps[spatial], np.nan_to_num(header.get("space origin", np.zeros(3))))
+    affine = completed(steps[spatial, :3], np.nan_to_num(header.get("space origin", np.zeros(3)))[:3])
     affine[:3] *= np.array(_SIGNS_TO_LPS.get(header.get("space", "").lower(), (1, 1, 1)))[:, None]
     affine[:3] *= _MM_PER_UNIT.get(header.get("space units", ["mm"])[0], 1.0)
     layers = int(np.prod(np.delete(sizes, spatial)))
@@ -59,12 +61,14 @@ def open_nrrd(entry: Entry) -> Image:
         data,
         _determine_datatype(header),
         start=-1 if skip < 0 else start,
-        compression=_COMPRESSIONS[header["encoding"]],
+        compression=_COMPRESSIONS[encoding],
+        is_text=encoding in _TEXT,
         skip=max(skip, 0),
         layers=layers,
         interleaved=bool(spatial[0]),
         fields={key: value for key, value in header.items() if isinstance(value, str)},
         notes=notes,
+        marks=Marks.parsed(lines[1]),
     )
 
 
@@ -81,11 +85,11 @@ def _steps(header: Mapping[str, Any]) -> tuple[Array, tuple[str, ...]]:
     return np.eye(len(header["sizes"])), (NO_ORIENTATION, "The file states no spacing; 1 mm is assumed.")
 
 
-def nrrd_header(geometry: Geometry, dtype: np.dtype[Any]) -> bytes:
+def nrrd_header(geometry: Geometry, dtype: np.dtype[Any], marks: Marks) -> bytes:
     k, j, i, origin = ("({!r},{!r},{!r})".format(*column) for column in geometry.affine[:3].T.tolist())
     lines = [
         "NRRD0004",
-        f"# {SIGNATURE}",
+        f"# {marks.line}",
         f"type: {_TYPE_NAMES.get(dtype.name, dtype.name)}",
         "dimension: 3",
         "space: left-posterior-superior",

@@ -24,7 +24,8 @@ def open_image(entry: Entry) -> Image:
     """Read the header of a file that has an image suffix."""
     with refusing(entry):
         image = _OPENERS[image_suffix(entry.name) or ""](entry)
-        if not image.compression and image.data.size < max(image.start, 0) + image.skip + image.size_bytes:
+        end = max(image.start, 0) + image.skip + image.size_bytes
+        if not (image.compression or image.is_text) and image.data.size < end:
             raise TomolensError("It is truncated: it ends before its last voxel.")
     return image
 

@@ -4,6 +4,7 @@ import shutil
 import struct
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -14,6 +15,7 @@ from tomolens.core.arrays import Array
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import ordered_map
 from tomolens.core.progress import tracked
+from tomolens.io.images.marks import Marks
 from tomolens.io.images.metaimage import metaimage_header
 from tomolens.io.images.nifti import nifti_header
 from tomolens.io.images.nrrd import nrrd_header
@@ -25,7 +27,9 @@ _LAST_BLOCK = b"\x03\x00"
 _FLOAT = np.dtype("<f4")
 
 
-def save_image(path: Path, geometry: Geometry, plane: Callable[[int], Array], label: str, whole: str) -> None:
+def save_image(
+    path: Path, geometry: Geometry, plane: Callable[[int], Array], label: str, whole: str, marks: Marks
+) -> None:
     """Write `plane(index)` for each slice of a regular geometry, losing nothing.
 
     Args:
@@ -45,7 +49,7 @@ def save_image(path: Path, geometry: Geometry, plane: Callable[[int], Array], la
         return rounded, _packed(rounded, compress)
 
     with path.open("w+b") as file:
-        stream = _Stream(file, suffix, geometry, narrow, compress)
+        stream = _Stream(file, suffix, partial(_HEADERS[suffix], geometry, marks=marks), narrow, compress)
         slices = geometry.shape[0]
         for values, block in tracked(ordered_map(packed, range(slices)), label, slices):
             if values.dtype == _FLOAT != stream.dtype:
@@ -68,13 +72,18 @@ class _Stream:
     """A header, then slices of one type."""
 
     def __init__(
-        self, file: IO[bytes], suffix: str, geometry: Geometry, dtype: np.dtype[Any], compress: bool
+        self,
+        file: IO[bytes],
+        suffix: str,
+        header_for: Callable[[np.dtype[Any]], bytes],
+        dtype: np.dtype[Any],
+        compress: bool,
     ) -> None:
         self.dtype = dtype
-        self._file, self._suffix, self._geometry, self._compress = file, suffix, geometry, compress
+        self._file, self._suffix, self._header_for, self._compress = file, suffix, header_for, compress
         self._checksum = self._length = 0
         self._block_sizes: list[int] = []
-        header = _HEADERS[suffix](geometry, dtype)
+        header = header_for(dtype)
         if suffix == ".nii.gz":
             file.write(_GZIP_START)
             values = np.frombuffer(header, np.uint8)
@@ -98,7 +107,7 @@ class _Stream:
             before.seek(0)
             self._file.seek(0)
             self._file.truncate()
-            wide = _Stream(self._file, self._suffix, self._geometry, _FLOAT, self._compress)
+            wide = _Stream(self._file, self._suffix, self._header_for, _FLOAT, self._compress)
             for block in map(before.read, self._block_sizes):
                 data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(block) if self._compress else block
                 wide.add(np.frombuffer(data, self.dtype), block)
