@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from harness import parser, print_scores, score
 from scipy import ndimage
 
 import tomolens as tl
+from benchmarks.harness import parser, print_scores, score
 from tomolens.datasets.cohort import open_cohort
 from tomolens.metrics.image import psnr, ssim
 from tomolens.metrics.profiles import Line, fwhm_mm, line_profile

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pydicom
 import SimpleITK as sitk
-from harness import heading, parser, row, seconds
 
+from benchmarks.harness import heading, parser, row, seconds
 from tomolens.core.findings import Finding, Mask
 from tomolens.io.reading import read
 from tomolens.io.seg import write_seg

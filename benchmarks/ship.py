@@ -3,11 +3,9 @@
 import shutil
 from pathlib import Path
 
-import denoise_scores
-import upscale_scores
-from harness import parser
-
 import tomolens as tl
+from benchmarks import denoise_scores, upscale_scores
+from benchmarks.harness import parser
 from tomolens.models.card import CARD_FILE, NETWORK_FILE
 from tomolens.models.registry import SHIPPED
 from tomolens.studies.quality.study import measure_quality, process_of

@@ -1,9 +1,9 @@
 """Simulated quarter-dose noise beside the real pairs' own. Prints a Markdown table."""
 
 import numpy as np
-from harness import parser
 
 import tomolens as tl
+from benchmarks.harness import parser
 from tomolens.datasets.cohort import open_cohort
 from tomolens.metrics.spectra import noise_spectrum
 

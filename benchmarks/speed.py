@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from harness import command_cost, heading, parser, row, seconds
 
 import tomolens as tl
+from benchmarks.harness import command_cost, heading, parser, row, seconds
 from tomolens.core.interpolation import block_means
 from tomolens.networks.rdn import Rdn
 from tomolens.networks.red_cnn import RedCnn

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 import numpy as np
-from harness import parser, print_scores, score
 from scipy import ndimage
 
 import tomolens as tl
+from benchmarks.harness import parser, print_scores, score
 from tomolens.core.interpolation import block_means
 from tomolens.core.padding import without_padding
 from tomolens.core.regrid import section

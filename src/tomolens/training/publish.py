@@ -80,5 +80,6 @@ def _effort(trainer: Trainer, parent: Card | None) -> str:
     parameters = sum(parameter.numel() for parameter in trainer.learner.network.parameters())
     return (
         f"{start}{preset} on {trainer.sampler.description}: {parameters:,} parameters, "
-        f"{position.step:,} steps of {recipe.batch} patches, {minutes} on {fabric.world_size} x {fabric.device.type}."
+        f"{position.step:,} steps of {recipe.batch} patches, "
+        f"{minutes} on {fabric.world_size} x {fabric.device.type}."
     )
