@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tomolens.core.errors import require_extra
 from tomolens.core.scan import Scan
+from tomolens.io.names import expanded
 from tomolens.models.runtime import Model
 from tomolens.tasks.catalogue import ModelChoice, load_model
 
@@ -79,9 +80,9 @@ def train(
 
     require_extra("train", "torch", "lightning_fabric")
     chosen = load_recipe(recipe, {**shorthands(minutes, preset, from_scratch), **(settings or {})})
-    require_apart(Path(out), data_paths(data))
+    require_apart(expanded(out), data_paths(data))
     cohort = open_cohort(data)
     from tomolens.training.train import train
 
-    train(chosen, cohort, Path(out), overwrite, started)
-    return load_model(Path(out))
+    train(chosen, cohort, expanded(out), overwrite, started)
+    return load_model(expanded(out))

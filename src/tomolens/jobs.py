@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.core.settings import problems
-from tomolens.io.names import image_suffix
+from tomolens.io.names import expanded, image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.reading import open_scan
 from tomolens.io.writing import notes_for, write_into
@@ -109,7 +109,7 @@ def make_job(task: str, settings: Mapping[str, Any], folder: Path = Path()) -> J
 
 def _located(model: str, folder: Path) -> str:
     """Absolute, since a worker may run in another folder."""
-    run = folder / Path(model).expanduser()
+    run = folder / expanded(model)
     return str(run.absolute()) if model and model not in METHODS and run.is_dir() else model
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from tomolens.core.errors import TomolensError
-from tomolens.io.names import image_suffix
+from tomolens.io.names import expanded, image_suffix
 from tomolens.io.tables import read_csv
 
 _PATH_COLUMNS = ("path", "input", "scan", "folder", "study")
@@ -64,7 +64,7 @@ def _listed(table: Path) -> Iterator[Study]:
         if not row[column]:
             raise TomolensError(f"{table}, line {getattr(row, 'line', '?')}: the {column} is empty.")
         name = PurePosixPath(row[column].replace("\\", "/")).as_posix()
-        path = table.parent / Path(name).expanduser()
+        path = table.parent / expanded(name)
         # pandas writes 2 as 2.0 in a column that has empty cells.
         series = re.sub(r"^(\d+)\.0+$", r"\1", row.get("series", ""))
         yield Study(path.absolute(), name, series or None, listed=True)

@@ -58,10 +58,11 @@ def batch(
         raise typer.BadParameter("--workers is for this machine; a cluster has its own.")
     from tomolens.batch.running import run_batch
     from tomolens.batch.summary import INDEX_FILE, STATUS_FILE, count_failed, totals
+    from tomolens.io.names import expanded
     from tomolens.jobs import make_job
 
-    job, out = make_job(task, task_settings(context.args)), out.expanduser()
-    rows = run_batch(job, source.expanduser(), out, scheduler, workers, timeout_minutes, not no_report)
+    job, out = make_job(task, task_settings(context.args)), expanded(out)
+    rows = run_batch(job, expanded(source), out, scheduler, workers, timeout_minutes, not no_report)
     say(totals(rows))
     print(out / STATUS_FILE, out / INDEX_FILE, sep="\n")
     if count_failed(rows):

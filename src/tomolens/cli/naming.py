@@ -5,12 +5,14 @@ from pathlib import Path
 
 def labelled(arguments: list[str], taken: dict[str, Path]) -> dict[str, Path]:
     """`taken`, then each scan by its given name or by the shortest end of its path that tells it apart."""
+    from tomolens.io.names import expanded
+
     named = []
     for argument in arguments:
         name, _, path = argument.partition("=")
         if not (name.strip() and path) or Path(argument).exists():
             name, path = "", argument
-        named.append((name.strip(), Path(path).expanduser()))
+        named.append((name.strip(), expanded(path)))
     every = {path.absolute().parts for path in (*taken.values(), *(path for _, path in named))}
     paths = dict(taken)
     for name, scan in named:

@@ -101,5 +101,5 @@ def models(as_json: Json = False) -> None:
 def _run(job: "Job", source: Path, out: Path, series: str | None, overwrite: bool, no_report: bool) -> None:
     from tomolens.jobs import run_job
 
-    say_notes(run_job(job, source.expanduser(), out, series, overwrite, not no_report).notes)
+    say_notes(run_job(job, source, out, series, overwrite, not no_report).notes)
     print(out)

@@ -66,7 +66,7 @@ def serve(
             "With --routes, each title, task, setting and destination goes in that file."
         )
     if routes:
-        table = routing.read_routes(routes.expanduser())
+        table = routing.read_routes(routes)
     elif task and forward:
         route = routing.Route(make_job(task, settings), routing.Destination.parse(forward, forward_tls))
         table = {routing.ae_title(ae_title or "TOMOLENS"): route}

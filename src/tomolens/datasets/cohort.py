@@ -16,6 +16,7 @@ from tomolens.core.units import require_hu
 from tomolens.datasets.layout import Entry, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
 from tomolens.datasets.patients import patient_code, public_code, short_hash
+from tomolens.io.names import expanded
 from tomolens.io.reading import is_dicom, open_all, patient_key
 
 Data = str | Path | Sequence[str | Path]
@@ -65,7 +66,7 @@ class Case:
 
 
 def data_paths(data: Data) -> list[Path]:
-    return [Path(data)] if isinstance(data, str | Path) else [Path(path) for path in data]
+    return [expanded(path) for path in ([data] if isinstance(data, str | Path) else data)]
 
 
 def open_cohort(data: Data) -> list[Series]:

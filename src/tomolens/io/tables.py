@@ -42,7 +42,7 @@ def _cell(value: object) -> object:
     return value
 
 
-def read_csv(path: str | PathLike[str], required: Sequence[str] = ()) -> list[dict[str, str]]:
+def read_csv(path: str | PathLike[str], required: Sequence[str] = ()) -> list[Row]:
     """The rows of a comma-, semicolon- or tab-separated UTF-8 file, each a `Row`.
 
     Column names come back in lower case with underscores for spaces, except that those in `required`

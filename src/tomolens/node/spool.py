@@ -24,6 +24,7 @@ from threading import RLock
 from typing import Any
 
 from tomolens.core.settings import Settings
+from tomolens.io.names import expanded
 from tomolens.unattended.storage import Stored, claimed, sync_folder, synced_file
 
 MARKER = "spool.json"
@@ -79,7 +80,7 @@ class Spool:
     """Hold `lock` from looking at a series to acting on what was seen."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder.expanduser().absolute()
+        self.folder = expanded(folder).absolute()
         self.lock = RLock()
         self._swept_at = 0.0
 

@@ -22,6 +22,8 @@ _SOFT_TISSUE_HU = (-200, 300)
 _PATCH, _BLOCK = 32, 8
 _FEWEST_PATCHES, _MOST_PATCHES = 6, 48
 _SAMPLED_SLICES = 7
+# With larger pixels no patch is free of anatomy, which would be taken for noise.
+_COARSEST_MM = 2.0
 
 _TAPER = np.outer(*[np.hanning(_PATCH + 2)[1:-1]] * 2).astype(np.float32)
 _RING = np.rint(_PATCH * np.hypot(fft.fftfreq(_PATCH)[:, None], fft.rfftfreq(_PATCH))).ravel()
@@ -45,7 +47,7 @@ def estimate_noise(scan: Scan) -> NoiseModel:
 def slice_noise(hu: Hu, pixel_mm: float, ramp: Hu) -> NoiseModel | None:
     """The noise of a (row, column) slice, given `ramp_noise` for it. None if it cannot be measured."""
     rows, columns = _flat_patches(hu)
-    if len(rows) < _FEWEST_PATCHES:
+    if len(rows) < _FEWEST_PATCHES or pixel_mm > _COARSEST_MM:
         return None
     log_gain = np.log(_ring_power(hu, rows, columns) / _ring_power(ramp, rows, columns)).mean(axis=0) / 2
     # Anatomy swamps the lowest frequencies. There a kernel is close to a Gaussian, so it is extrapolated.

@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from tomolens.core.errors import TomolensError
+from tomolens.io.names import expanded
 from tomolens.models.card import CARD_FILE
 from tomolens.models.registry import METHODS, Method
 from tomolens.models.runtime import Model
@@ -19,9 +20,9 @@ def load_model(choice: ModelChoice, task: str | None = None) -> Model:
         model = choice
     elif isinstance(choice, str) and choice in METHODS:
         model = _named(METHODS[choice])
-    elif Path(choice).is_dir():
-        card = Path(choice, CARD_FILE)
-        model = _stored(Path(choice).absolute(), card.stat().st_mtime_ns if card.is_file() else 0)
+    elif (folder := expanded(choice).absolute()).is_dir():
+        card = folder / CARD_FILE
+        model = _stored(folder, card.stat().st_mtime_ns if card.is_file() else 0)
     else:
         names = ", ".join(name for name, method in METHODS.items() if task in (None, method.task))
         raise TomolensError(f"The model '{choice}' is neither a run's folder nor a method: {names}.")
