@@ -17,7 +17,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.base
-	$(BIN)/tomolens models > docs/cards.md
+	(printf '# Methods and model cards\n\n'; $(BIN)/tomolens models) > docs/cards.md
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

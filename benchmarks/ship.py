@@ -18,18 +18,26 @@ def main():
     arguments.add_argument("--scans", type=Path, help="As for upscale_scores.py.")
     options = arguments.parse_args()
     model = tl.load_model(options.run)
+    card, files = model.card, [NETWORK_FILE]
+    # A paper's network keeps its validation scores. Its test scores are on its paper's page.
+    if card.method == card.task:
+        card = card.model_copy(update={"name": card.method, "scores": test_scores(model, options)})
+        files.append(WEIGHTS_FILE)
+    folder = SHIPPED / card.method
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in files:
+        shutil.copyfile(options.run / name, folder / name)
+    (folder / CARD_FILE).write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def test_scores(model, options):
     if model.task == "denoise":
         scores = denoise_scores.scores(model, options.data)
     else:
         scores = upscale_scores.scores(model, options.data, options.scans)
     if model.task != "upscale-slices":
         scores += measure_quality(process_of(model), model.name, doses=[0.25]).scores()
-    folder = SHIPPED / model.card.method
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in (NETWORK_FILE, WEIGHTS_FILE):
-        shutil.copyfile(options.run / name, folder / name)
-    card = model.card.model_copy(update={"name": model.card.method, "scores": scores})
-    (folder / CARD_FILE).write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    return scores
 
 
 if __name__ == "__main__":

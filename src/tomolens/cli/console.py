@@ -10,12 +10,19 @@ from tomolens.core.progress import displayed
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(message, file=sys.stderr, flush=True)
 
 
 def say_notes(notes: Iterable[str]) -> None:
     for note in notes:
         say(f"Note: {note}")
+
+
+class _Sayer(logging.Handler):
+    """Looks standard error up each time, since a progress bar takes it over to stay below the messages."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
 
 
 @contextmanager
@@ -24,7 +31,7 @@ def progress_bars() -> Iterator[None]:
     logger = logging.getLogger("tomolens")
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    logger.addHandler(logging.StreamHandler())
+    logger.addHandler(_Sayer())
     with displayed(_bar):
         yield
 

@@ -90,6 +90,7 @@ def evaluate(
     inputs = study.input_settings(list(loaded.values()), parse_settings(settings))
     with results_folder(out, overwrite, data) as folder:
         cohort, notes = study.unseen(open_cohort(data), list(loaded.values()), split)
+        notes += [caveat for model in loaded.values() for caveat in model.caveats]
         result = study.evaluate(loaded, cohort, scoring, inputs, notes)
         if folder:
             write_results(folder, "Evaluation", result.blocks())

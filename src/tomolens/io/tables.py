@@ -67,7 +67,7 @@ def read_csv(path: str | PathLike[str], required: Sequence[str] = ()) -> list[Ro
     if not lines:
         raise TomolensError(f"{path} is empty.")
     columns = _columns(f"{path}, line {lines[0][0]}", lines[0][1], required)
-    rows: list[dict[str, str]] = []
+    rows: list[Row] = []
     for number, cells in lines[1:]:
         if any(cells[len(columns) :]):
             raise TomolensError(

@@ -33,7 +33,9 @@ class Method:
     def availability(self) -> str:
         if self.function:
             return "needs no training"
-        return "shipped" if self.shipped_folder else "train it first"
+        if card := self.card:
+            return "shipped, small preset" if card.recipe.get("preset") == "small" else "shipped"
+        return "train it first"
 
     def as_record(self) -> dict[str, Any]:
         card = self.card

@@ -57,15 +57,21 @@ class Model:
             raise TomolensError(f"The model {self.name} gave values that are not numbers.")
         return result
 
-    def range_notes(self, geometry: Geometry) -> tuple[str, ...]:
-        """A note for each way in which a scan lies well outside what the model was trained on."""
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        if self.card and self.card.recipe.get("preset") == "small":
+            return (f"{self.name} is a narrow, briefly trained version of its paper's network.",)
+        return ()
+
+    def notes_for(self, geometry: Geometry) -> tuple[str, ...]:
+        """The caveats, and each way in which a scan lies well outside what the model was trained on."""
         if self.card is None:
             return ()
         checks = (
             ("pixels", max(geometry.pixel_mm), self.card.meant_for.pixel_mm),
             ("slices", geometry.thickness_mm, self.card.meant_for.thickness_mm),
         )
-        return tuple(
+        return self.caveats + tuple(
             f"The {what} measure {mm:.3g} mm; {self.name} was trained on {least:.3g} to {most:.3g} mm."
             for what, mm, (least, most) in checks
             if mm and not least / 1.5 <= mm <= most * 1.5

@@ -14,12 +14,16 @@ def methods_table() -> Table:
 
 
 def cards_as_markdown() -> str:
-    """The card of every shipped model."""
+    """The cards of the default models in full, and how each of the other shipped models was trained."""
+    cards = [card for method in METHODS.values() if (card := method.card)]
     parts = []
-    for card in filter(None, (method.card for method in METHODS.values())):
+    for card in (card for card in cards if card.method == card.task):
         for number, block in enumerate(card_blocks(card)):
             parts.append(f"{'###' if number else '##'} {block.title}")
             parts += block.paragraphs if isinstance(block, Text) else [markdown(block)]
+    rows = [(card.method, card.training) for card in cards if card.method != card.task]
+    caption = "Their whole cards, with patients and credit, are in `tomolens models --json`."
+    parts += ["## The papers' networks", markdown(Table("papers", "", ["Method", "Training"], rows)), caption]
     return "\n\n".join(parts)
 
 

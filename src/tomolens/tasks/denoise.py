@@ -26,7 +26,7 @@ def denoise(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Sca
         def compute(index: int) -> Hu:
             return _denoised_slice(slices.slice(index), chosen, strength)
 
-        return slices.derived(compute, step, notes=chosen.range_notes(slices.geometry))
+        return slices.derived(compute, step, notes=chosen.notes_for(slices.geometry))
 
     return in_acquired_plane(scan, process)
 

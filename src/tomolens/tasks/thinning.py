@@ -63,7 +63,7 @@ def thinned(scan: Scan, slice_mm: float, model: Model) -> Scan:
 
     longest = fine[int(np.argmax(counts))]
     whole = replace(longest, positions_mm=np.concatenate([grid.positions_mm for grid in fine]))
-    notes = (*_notes(geometry, whole, slice_mm, len(stretches)), *model.range_notes(geometry))
+    notes = (*_notes(geometry, whole, slice_mm, len(stretches)), *model.notes_for(geometry))
     step = Derivation(
         "thin slices", f"Slices thinned to {whole.thickness_mm:.4g} mm with model {model.identity}."
     )

@@ -75,7 +75,7 @@ def enlarged(scan: Scan, scale: int, model: Model) -> Scan:
 
     step = Derivation(f"upscaled x{scale}", f"Pixels divided by {scale} with model {model.identity}.")
     return scan.derived(
-        compute, step, with_pixels(scan.geometry, (rows, columns)), model.range_notes(scan.geometry)
+        compute, step, with_pixels(scan.geometry, (rows, columns)), model.notes_for(scan.geometry)
     )
 
 
