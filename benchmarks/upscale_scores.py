@@ -31,7 +31,7 @@ def pixel_scores(model, data):
     )
     method = (
         f"x4 from simulated 4x4 means, {len(cases)} full-dose slices of L506; -160..240 HU, range 400. "
-        f"Bicubic (Keys, a = -0.5): {cubic:.2f} dB; this model: {ours:.2f} dB."
+        f"Bicubic: {cubic:.2f} dB; this model: {ours:.2f} dB."
     )
     yield score("Gain over bicubic", ours - cubic, "dB", method)
 

@@ -103,5 +103,5 @@ class SharpPatches:
             hu = hu + grain * np.float32(rng.uniform(5, 50) / grain.std())
         # At a scan's own pixel size there is no finer truth to learn. The target is then its plain
         # interpolation, so that the network learns to add nothing to such a scan and to its noise.
-        smooth = bicubic(hu, zoom)
+        smooth = bicubic(hu, zoom, a=-0.5)
         return smooth + repeated(hu - block_means(smooth, zoom), zoom)
