@@ -120,7 +120,8 @@ def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> 
     try:
         return Recipe.model_validate(table)
     except ValidationError as error:
-        raise TomolensError(f"The recipe is not valid: {problems(error)}. See docs/training.md.") from error
+        keys = ", ".join(Recipe.model_fields)
+        raise TomolensError(f"The recipe is not valid: {problems(error)}. Its keys are: {keys}.") from error
 
 
 def shorthands(minutes: float | None, preset: str | None, from_scratch: bool = False) -> dict[str, Any]:
