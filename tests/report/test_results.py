@@ -87,6 +87,7 @@ def test_a_card_is_stated_without_its_patients(tmp_path):
         meant_for=ScanRange(pixel_mm=(0.5, 1), thickness_mm=(3, 3)),
         training_patients=["PATIENT-7"],
         validation_patients=["PATIENT-8"],
+        training_keys=[],
         training="The training.",
         recipe={},
         scores=[Score(name="PSNR", value=31.256, unit="dB", method="The method.")],

@@ -89,7 +89,7 @@ def simulate(
 def models(as_json: Json = False) -> None:
     """List every method, and the card of each shipped model."""
     from tomolens.models.registry import METHODS
-    from tomolens.report.model import cards_as_markdown, methods_table
+    from tomolens.report.methods import cards_as_markdown, methods_table
 
     if as_json:
         print(json.dumps([method.as_record() for method in METHODS.values()], indent=1))
