@@ -152,7 +152,9 @@ class Comparison:
         """Side by side, zoomed, difference and profile, for one slice of the middle case."""
         where, closeup = self.closeups[self.pictured]
         label = f"Slice {where.slice} of {where.case}"
-        return closeup.figures(self.pictures, self.convention.window_hu, label)
+        # Over CT's whole range, a picture is too dark to read.
+        window_hu = self.convention.window_hu if self.convention.range_hu < 4000 else (-1000, 1000)
+        return closeup.figures(self.pictures, window_hu, label)
 
     @property
     def _patients(self) -> list[str]:

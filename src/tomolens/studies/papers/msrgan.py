@@ -90,7 +90,7 @@ def _gan_table(evaluation: Evaluation, labels: Sequence[str]) -> list[Table]:
         rows.append([label, inception_score(probabilities), fid, 1000 * pyramid_distance(real, made)])
     caption = (
         f"{len(real)} tiles of {_TILE} pixels from {len(places)} slices, {low:g}..{high:g} HU. IS and FID "
-        f"use timm's {BACKBONE} at that size, so they are not comparable with published figures."
+        f"use timm's {BACKBONE}, so they are not comparable with published figures."
     )
     return [Table("gan", "GAN measures", ["Method", "IS", "FID", "SWD x 1000"], rows, caption)]
 
