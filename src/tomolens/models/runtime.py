@@ -60,7 +60,9 @@ class Model:
     @property
     def caveats(self) -> tuple[str, ...]:
         if self.card and self.card.recipe.get("preset") == "small":
-            return (f"{self.name} is a narrow, briefly trained version of its paper's network.",)
+            return (
+                f"{self.name} is a narrow, briefly trained form of its paper's network, and may shift HU.",
+            )
         return ()
 
     def notes_for(self, geometry: Geometry) -> tuple[str, ...]:
