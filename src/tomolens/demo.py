@@ -21,7 +21,7 @@ def run_demo(folder: Path) -> str:
     for name in ("denoised", "upscaled"):
         (folder / name).mkdir()
     clean = write_result(Denoise(), low, folder / "denoised").loaded()
-    write_result(Upscale(scale=2, slice_mm=3.0), body_phantom(6, 256, 6.0), folder / "upscaled")
+    write_result(Upscale(scale=2, slice_mm=3.0), body_phantom(20, 192, 6.0), folder / "upscaled")
 
     middle = len(truth) // 2
     before, after = (psnr(truth.slice(middle), scan.slice(middle)) for scan in (low, clean))
