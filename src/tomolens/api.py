@@ -74,14 +74,15 @@ def train(
         settings: Recipe keys to change, such as `{"rate": 1e-4, "data.patch": 64}`.
     """
     started = time.monotonic()
-    from tomolens.datasets.cohort import data_paths, open_cohort
+    from tomolens.datasets.cohort import data_paths
     from tomolens.io.output import require_apart
+    from tomolens.training.kits import kit_for
     from tomolens.training.recipe import load_recipe, shorthands
 
     require_extra("train", "torch", "lightning_fabric")
     chosen = load_recipe(recipe, {**shorthands(minutes, preset, from_scratch), **(settings or {})})
     require_apart(expanded(out), data_paths(data))
-    cohort = open_cohort(data)
+    cohort = kit_for(chosen.task).open(data)
     from tomolens.training.train import train
 
     train(chosen, cohort, expanded(out), overwrite, started)

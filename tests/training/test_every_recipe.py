@@ -11,12 +11,13 @@ from tomolens.datasets.cohort import open_cohort
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import OnnxFunction
 from tomolens.training.export import as_model, to_onnx
-from tomolens.training.kits import KITS
+from tomolens.training.kits import kit_for
 from tomolens.training.learner import Learner, build_modules, launch
 from tomolens.training.recipe import RECIPES, load_recipe
 
 pytestmark = pytest.mark.usefixtures("offline_backbones")
-TRAINABLE = [name for name, method in METHODS.items() if not method.function]
+IMAGE_TASKS = ("denoise", "upscale", "upscale-slices")
+TRAINABLE = [name for name, method in METHODS.items() if not method.function and method.task in IMAGE_TASKS]
 WITH_PRESET = [name for name in TRAINABLE if "presets.small" in (RECIPES / f"{name}.toml").read_text()]
 
 
@@ -48,7 +49,7 @@ def cohort(tmp_path_factory):
 
 def stepped(name, preset, cohort, cache):
     recipe = load_recipe(name, {"preset": preset, "batch": 2, "data.patch": 32})
-    kit = KITS[recipe.task]
+    kit = kit_for(recipe.task)
     sampler = kit.sampler(cohort, kit.parse(recipe.data), cache)
     learner = Learner(recipe, launch(recipe))
     before = {key: [p.clone() for p in module.parameters()] for key, module in learner.modules.items()}
@@ -84,4 +85,5 @@ def test_export_agrees_with_pytorch_whole_and_in_tiles(name, cohort, tmp_path):
 
 
 def test_every_recipe_file_is_registered():
-    assert sorted(path.stem for path in RECIPES.glob("*.toml")) == sorted(TRAINABLE)
+    trainable = [name for name, method in METHODS.items() if not method.function]
+    assert sorted(path.stem for path in RECIPES.glob("*.toml")) == sorted(trainable)

@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Series:
-    """A scan, or a low-dose scan and its aligned full-dose partner.
+class Subject:
+    """Some data of one patient: all that a split, a run and a card need to know about it.
 
     Attributes:
         patient: A code that is safe to show.
@@ -41,10 +41,26 @@ class Series:
     patient: str
     name: str
     split: str | None
-    low: Scan | None
-    full: Scan | None
     keys: frozenset[str]
     fingerprint: str
+
+    @property
+    def voxel_mm(self) -> tuple[float, float, float]:
+        """Its slice thickness, and the distances between its rows and between its columns."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Series(Subject):
+    """A scan, or a low-dose scan and its aligned full-dose partner."""
+
+    low: Scan | None
+    full: Scan | None
+
+    @property
+    def voxel_mm(self) -> tuple[float, float, float]:
+        grid = self.best.geometry
+        return (grid.thickness_mm or grid.spacing_mm[0], *grid.pixel_mm)
 
     @property
     def best(self) -> Scan:
@@ -119,7 +135,7 @@ def _series(entry: Entry, low: Scan | None, full: Scan | None) -> Series:
     positions = scans[0].geometry.positions_mm.tobytes()
     fingerprint = short_hash(f"{contents}{low is None}".encode() + positions)
     code = patient_code(entry.patient)
-    return Series(code, code, entry.split, low, full, frozenset(filter(None, keys)), fingerprint)
+    return Series(code, code, entry.split, frozenset(filter(None, keys)), fingerprint, low, full)
 
 
 def _merged(cohort: list[Series]) -> list[Series]:

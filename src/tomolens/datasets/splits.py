@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from pydantic import Field
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings
-from tomolens.datasets.cohort import Case, Series
+from tomolens.datasets.cohort import Case, Subject
 from tomolens.datasets.patients import CUSTOMARY_TEST_PATIENT, patient_code, short_hash
+
+One = TypeVar("One", bound=Subject)
 
 
 class SplitSettings(Settings):
@@ -26,13 +29,13 @@ class SplitSettings(Settings):
 
 
 @dataclass(frozen=True)
-class Split:
-    train: list[Series]
-    validation: list[Series]
-    test: list[Series]
+class Split(Generic[One]):
+    train: list[One]
+    validation: list[One]
+    test: list[One]
 
 
-def split_cohort(cohort: list[Series], settings: SplitSettings | None = None) -> Split:
+def split_cohort(cohort: list[One], settings: SplitSettings | None = None) -> Split[One]:
     """Follows the data's own split where it has one. The rest depends only on the patients' codes."""
     settings = settings or SplitSettings()
     sides = _stated_sides(cohort)
@@ -61,17 +64,17 @@ def split_cohort(cohort: list[Series], settings: SplitSettings | None = None) ->
     )
 
 
-def patients_of(cohort: Iterable[Series | Case]) -> list[str]:
+def patients_of(cohort: Iterable[Subject | Case]) -> list[str]:
     return sorted({series.patient for series in cohort})
 
 
-def known_patients(cohort: Iterable[Series], keys: Iterable[str]) -> list[str]:
+def known_patients(cohort: Iterable[Subject], keys: Iterable[str]) -> list[str]:
     """The patients whom `keys`, such as a card's `training_keys`, recognise."""
     known = set(keys)
     return patients_of(series for series in cohort if series.keys & known)
 
 
-def _stated_sides(cohort: list[Series]) -> dict[str, str | None]:
+def _stated_sides(cohort: Iterable[Subject]) -> dict[str, str | None]:
     stated: dict[str, set[str]] = defaultdict(set)
     for series in cohort:
         stated[series.patient] |= {series.split} if series.split else set()

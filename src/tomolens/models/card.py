@@ -10,22 +10,42 @@ from tomolens.core.settings import Settings, problems
 
 CARD_FILE = "card.json"
 NETWORK_FILE = "model.onnx"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Preprocessing(Settings):
-    """How a slice is fed to the network, which maps HU to HU and holds its own normalisation.
+    """How a scan is fed to the network, which takes HU and holds its own normalisation.
 
     Attributes:
-        multiple: Rows and columns are padded to a multiple of this.
+        multiple: Each axis is padded to a multiple of this.
         halo: How many input pixels away an input can affect an output. None if the network sees the
             whole slice, in which case it is never tiled.
         scale: Output pixels for each input pixel, along each in-plane axis.
+        voxel_mm: The (slice, row, column) grid to which a scan is first resampled. None for its own.
+        side: The rows and columns of the one patch size that a classifier takes.
     """
 
     multiple: int = 1
     halo: int | None = None
     scale: int = 1
+    voxel_mm: tuple[float, float, float] | None = None
+    side: int | None = None
+
+
+class Decision(Settings):
+    """How a detector's logits become a finding.
+
+    Attributes:
+        weights, bias: A score is the sigmoid of the bias plus the weighted logits: the network's own,
+            then those of any second opinion.
+        min_score: The default threshold.
+        statement: What every result must say: how the model learned, and its measured sensitivity.
+    """
+
+    weights: list[float]
+    bias: float
+    min_score: float
+    statement: str
 
 
 class ScanRange(Settings):
@@ -48,6 +68,7 @@ class Card(Settings):
     """Stored as `card.json`, beside `model.onnx`. Patients appear as codes or hashes only.
 
     `training_keys` are hashes by which a training patient is recognised in other data.
+    Version 2 only adds optional keys, so a version 1 card reads as it is.
     """
 
     format_version: int = FORMAT_VERSION
@@ -56,6 +77,7 @@ class Card(Settings):
     method: str
     summary: str
     preprocessing: Preprocessing
+    decision: Decision | None = None
     meant_for: ScanRange
     training_patients: list[str]
     validation_patients: list[str]

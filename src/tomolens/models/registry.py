@@ -65,5 +65,11 @@ _METHODS = [
     Method(
         "cubic", "upscale-slices", "Cubic spline interpolation across slices", "interpolation:cubic_slices"
     ),
+    Method("nodules", "nodules", "Tomolens's nodule finder, a 3D U-Net that searches the lungs"),
+    Method("nodule-patches", "nodule-patches", "Tomolens's second opinion on a nodule candidate, a 2D CNN"),
+    Method("nodule-cnn", "nodule-patches", "14-layer CNN that tells nodules from other marks"),
+    Method("nodule-outline", "nodule-outline", "Tomolens's nodule outliner, a 3D U-Net"),
+    Method("bones", "bones", "Tomolens's bone lesion finder, a 3D U-Net"),
+    Method("bone-fcn", "bones", "FCN-8s on VGG19 that outlines bone metastases slice by slice"),
 ]
 METHODS = {method.name: method for method in _METHODS}

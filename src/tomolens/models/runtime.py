@@ -15,7 +15,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import in_worker, thread_count
 from tomolens.core.tiling import run_tiled
-from tomolens.models.card import NETWORK_FILE, Card, Preprocessing
+from tomolens.models.card import NETWORK_FILE, Card, Decision, Preprocessing
 
 # Core ML is left out: it computes in half precision, which cannot hold HU.
 _GPU_PROVIDERS = {
@@ -27,13 +27,14 @@ _GPU_PROVIDERS = {
 
 @dataclass(frozen=True)
 class Model:
-    """Anything that maps (channel, row, column) HU to HU: an ONNX file, a filter, a network in training."""
+    """Maps HU, channels first, to HU or logits: an ONNX file, a filter, or a network in training."""
 
     name: str
     task: str
     function: Callable[[Hu], Hu] = field(repr=False)
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     card: Card | None = field(default=None, repr=False)
+    decision: Decision | None = field(default=None, repr=False)
 
     @classmethod
     def from_folder(cls, folder: Path) -> "Model":
@@ -42,7 +43,7 @@ class Model:
         graph = path.read_bytes() if path.is_file() else b""
         if hashlib.sha256(graph).hexdigest() != card.sha256:
             raise TomolensError(f"{path} is missing or damaged: it does not match the checksum in its card.")
-        return cls(card.name, card.task, OnnxFunction(graph), card.preprocessing, card)
+        return cls(card.name, card.task, OnnxFunction(graph), card.preprocessing, card, card.decision)
 
     @property
     def identity(self) -> str:

@@ -7,10 +7,11 @@ from torch import Tensor, nn
 
 
 class Network(nn.Module):
-    """Maps (batch, channel, row, column) HU to HU, so its normalisation is exported with it.
+    """Maps HU, after batch and channel axes, to HU or logits, so its normalisation is exported with it.
 
     Attributes:
-        multiple, halo, scale: As in `models.card.Preprocessing`.
+        multiple, halo, scale, voxel_mm, side: As in `models.card.Preprocessing`.
+        dimensions: 2 for slices, 3 for volumes.
         channels: Input channels.
         smallest: The least side of an input.
     """
@@ -18,6 +19,9 @@ class Network(nn.Module):
     multiple: int = 1
     halo: int | None = None
     scale: int = 1
+    voxel_mm: tuple[float, float, float] | None = None
+    side: int | None = None
+    dimensions: int = 2
     channels: int = 1
     smallest: int = 4
 

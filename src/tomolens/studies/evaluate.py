@@ -17,7 +17,7 @@ from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block, Table, Text
 from tomolens.studies.comparison import REFERENCE, Comparison, Method, compare_methods
 from tomolens.tasks.catalogue import load_model
-from tomolens.training.kits import KITS
+from tomolens.training.kits import images, kit_for
 
 _SPLITS = ("train", "validation", "test", "all")
 
@@ -101,7 +101,8 @@ def evaluate(
     tasks = {model.task for model in models.values()}
     if len(tasks) != 1:
         raise TomolensError(f"The models must serve one task, not {' and '.join(sorted(tasks))}.")
-    kit = KITS[tasks.pop()]
+    kit = kit_for(tasks.pop())
+    assert isinstance(kit, images.ImageKit)
     settings = kit.parse(data or {})
     whole = [kit.case(series, settings) for series in kit.usable(cohort, settings)]
     picks = chosen_slices([len(case.reference) for case in whole], DataSettings(slices=scoring.slices))
@@ -140,7 +141,10 @@ def _subset(scan: Scan, indices: list[int]) -> Scan:
 def labelled_models(choices: Sequence[str]) -> dict[str, Model]:
     """Each model under its method's name or its folder's, numbered where that would repeat."""
     models: dict[str, Model] = {}
-    taken = {REFERENCE, *(kit.baseline_name for kit in KITS.values())}
+    taken = {
+        REFERENCE,
+        *(kit.baseline_name for kit in (images.DENOISE, images.UPSCALE, images.UPSCALE_SLICES)),
+    }
     for number, choice in enumerate(choices, 1):
         label = Path(choice).resolve().name
         models[f"{label} ({number})" if label in models or label in taken else label] = load_model(choice)

@@ -14,7 +14,7 @@ from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.studies.comparison import MEASURES
 from tomolens.studies.evaluate import Evaluation, Scoring, evaluate
 from tomolens.studies.experiment import Experiment, Outcome, finished
-from tomolens.training.kits import KITS
+from tomolens.training.kits import kit_for
 from tomolens.training.recipe import Recipe, parse_settings, parse_value
 
 _MEASURES = ("psnr", "ssim", "fsim", "rmse_hu", "fwhm_mm", "seconds")
@@ -116,7 +116,7 @@ def variants(experiment: Experiment, name: str | Path, key: str, values: Sequenc
     """A recipe for each value, checked now so that a slip of the pen does not surface hours later."""
     recipes = {f"{key}={value}": experiment.recipe(name, {key: value}) for value in values}
     for recipe in recipes.values():
-        KITS[recipe.task].parse(recipe.data)
+        kit_for(recipe.task).parse(recipe.data)
     return recipes
 
 

@@ -18,11 +18,12 @@ from tomolens.models.card import Preprocessing
 from tomolens.models.runtime import Model, OnnxFunction
 from tomolens.networks.base import Network
 
-_AGREEMENT_HU = 0.25
+# In HU or logits.
+_AGREEMENT = 0.25
 
 
 def preprocessing_of(network: Network) -> Preprocessing:
-    return Preprocessing(multiple=network.multiple, halo=network.halo, scale=network.scale)
+    return Preprocessing(**{key: getattr(network, key) for key in Preprocessing.model_fields})
 
 
 def as_model(network: Network, name: str, task: str) -> Model:
@@ -37,29 +38,33 @@ def as_model(network: Network, name: str, task: str) -> Model:
 
 
 def to_onnx(network: Network) -> bytes:
-    """The graph, for any slice size. Refused unless it agrees with PyTorch at a size it was not traced at."""
+    """The graph, for any size. Refused unless it agrees with PyTorch at a size that it was not traced at."""
     network = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-    side = -(-32 // network.multiple) * network.multiple
+    side = network.side or -(-32 // network.multiple) * network.multiple
+    shape = (
+        (side, side) if network.side else (side + network.multiple, 2 * side, 3 * side)[-network.dimensions :]
+    )
     rng = np.random.default_rng(0)
-    probe = rng.normal(40, 60, (network.channels, 2 * side, 3 * side)).astype(np.float32)
-    graph, axes = io.BytesIO(), {2: "rows", 3: "columns"}
+    probe = rng.normal(40, 60, (network.channels, *shape)).astype(np.float32)
+    graph, axes = io.BytesIO(), dict(enumerate(("slices", "rows", "columns")[-len(shape) :], 2))
+    result_axes = {number: f"result_{name}" for number, name in axes.items()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # The tracing exporter is many times quicker than the newer one, and stores no source paths.
         torch.onnx.export(
             network,
-            (torch.from_numpy(probe[None, :, :side, :side]),),
+            (torch.from_numpy(probe[None, :, *[slice(side)] * len(shape)]),),
             graph,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=17,
             input_names=["hu"],
             output_names=["result"],
-            dynamic_axes={"hu": axes, "result": {2: "result_rows", 3: "result_columns"}},
+            dynamic_axes={} if network.side else {"hu": axes, "result": result_axes},
         )
     expected = as_model(network, "", "").function(probe)
-    error_hu = np.abs(OnnxFunction(graph.getvalue())(probe) - expected).max()
-    if not error_hu <= max(_AGREEMENT_HU, 1e-4 * np.abs(expected).max()):
-        raise TomolensError(f"The ONNX export differs from PyTorch by {error_hu:.3g} HU.")
+    error = np.abs(OnnxFunction(graph.getvalue())(probe) - expected).max()
+    if not error <= max(_AGREEMENT, 1e-4 * np.abs(expected).max()):
+        raise TomolensError(f"The ONNX export differs from PyTorch by {error:.3g}.")
     return graph.getvalue()
 
 

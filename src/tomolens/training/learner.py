@@ -176,7 +176,9 @@ class Learner:
 
     def _placed(self, module: Any) -> Any:
         # Channels-last convolutions are much faster on a CPU.
-        layout = torch.contiguous_format if self.fabric.device.type == "mps" else torch.channels_last
+        volumes = any(parameter.ndim == 5 for parameter in module.parameters())
+        last = torch.channels_last_3d if volumes else torch.channels_last
+        layout = torch.contiguous_format if self.fabric.device.type == "mps" else last
         return module.to(self.fabric.device, memory_format=layout)
 
     def _optimisers(self) -> dict[str, torch.optim.Optimizer]:

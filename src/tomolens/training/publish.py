@@ -11,7 +11,7 @@ from tomolens.models.card import CARD_FILE, NETWORK_FILE, Card, ScanRange
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import Model, OnnxFunction
 from tomolens.training.export import preprocessing_of, save_tensors, to_onnx
-from tomolens.training.kits import KITS
+from tomolens.training.kits import kit_for
 from tomolens.training.recipe import Recipe
 from tomolens.training.run_folder import WEIGHTS_FILE
 from tomolens.training.trainer import Trainer
@@ -26,8 +26,7 @@ def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise TrainingFailed("diverged", "its weights are not finite")
     graph, preprocessing = to_onnx(network), preprocessing_of(network)
-    check = validation.check(Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing))
-    check.require_sound()
+    verdict = validation.conclude(Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing))
     patients = {*patients_of(split.train), *(parent.training_patients if parent else ())}
     keys = {key for series in split.train for key in series.keys} | {
         *(parent.training_keys if parent else ())
@@ -39,29 +38,28 @@ def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -
         method=recipe.method,
         summary=METHODS[recipe.method].summary,
         preprocessing=preprocessing,
+        decision=verdict.decision,
         meant_for=_meant_for(recipe, split, parent),
         training_patients=sorted(patients),
         validation_patients=patients_of(split.validation),
         training_keys=sorted(keys),
         training=_effort(trainer, parent),
         recipe=recipe.portable(),
-        scores=validation.scores(check),
+        scores=verdict.scores,
         credit=credit_for(patients),
         sha256=hashlib.sha256(graph).hexdigest(),
     )
     save_tensors(folder / WEIGHTS_FILE, network.state_dict())
     write_atomically(folder / NETWORK_FILE, graph)
     write_atomically(folder / CARD_FILE, card.model_dump_json(indent=2).encode() + b"\n")
-    log.info("Finished: PSNR %.2f dB (before: %.2f).", check.psnr, check.input_psnr)
+    log.info("Finished: %s.", verdict.summary)
 
 
 def _meant_for(recipe: Recipe, split: Split, parent: Card | None) -> ScanRange:
-    grids = [series.best.geometry for series in split.train]
-    targets = _range(
-        [mm for g in grids for mm in g.pixel_mm], [g.thickness_mm or g.spacing_mm[0] for g in grids]
-    )
+    voxels = [subject.voxel_mm for subject in split.train]
+    targets = _range([mm for voxel in voxels for mm in voxel[1:]], [voxel[0] for voxel in voxels])
     ranges = [
-        KITS[recipe.task].parse(recipe.data).input_range(targets),
+        kit_for(recipe.task).parse(recipe.data).input_range(targets),
         *([parent.meant_for] if parent else []),
     ]
     return _range([mm for r in ranges for mm in r.pixel_mm], [mm for r in ranges for mm in r.thickness_mm])

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -13,21 +13,22 @@ from lightning_fabric import Fabric
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.cache import release_files
-from tomolens.datasets.cohort import Series
+from tomolens.datasets.cohort import Subject
 from tomolens.datasets.patients import short_hash
 from tomolens.datasets.sampling import Sampler
 from tomolens.datasets.splits import Split, known_patients, patients_of, split_cohort
 from tomolens.io.output import require_apart
 from tomolens.models.card import Card
 from tomolens.models.registry import METHODS
+from tomolens.models.runtime import Model
 from tomolens.training.export import load_tensors
-from tomolens.training.kits import KITS
+from tomolens.training.kits import kit_for
 from tomolens.training.learner import Learner, launch
 from tomolens.training.publish import publish
 from tomolens.training.recipe import Recipe
 from tomolens.training.run_folder import LOCK_FILE, WEIGHTS_FILE, RunFolder, RunRecord
 from tomolens.training.trainer import Trainer
-from tomolens.training.validation import TrainingFailed, Validation
+from tomolens.training.validation import TrainingFailed
 
 # What export and the last validation take, kept back from a budget in minutes.
 _FINISHING_SECONDS = 5.0
@@ -36,13 +37,17 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    recipe: Recipe, cohort: list[Series], out: Path, overwrite: bool = False, started: float | None = None
+    recipe: Recipe,
+    cohort: Sequence[Subject],
+    out: Path,
+    overwrite: bool = False,
+    started: float | None = None,
 ) -> None:
     """Train, or carry on training, in `out`. A budget in minutes counts from `started`, a monotonic time."""
     started = started or time.monotonic()
-    kit, folder = KITS[recipe.task], RunFolder(out)
+    kit, folder = kit_for(recipe.task), RunFolder(out)
     settings = kit.parse(recipe.data)
-    split = split_cohort(kit.usable(cohort, settings), recipe.split)
+    split = split_cohort(kit.usable(list(cohort), settings), recipe.split)
     if not split.train:
         raise TomolensError(
             "No patient is left to train on: all are named for validation or testing, "
@@ -55,7 +60,8 @@ def train(
     if not fabric.is_global_zero:
         logging.getLogger("tomolens").setLevel(logging.ERROR)
     learner = Learner(recipe, fabric)
-    parent = _start_from(learner, split)
+    start = _start_from(learner, split)
+    parent, cache = start.card if start else None, recipe.cache or folder.cache
     fingerprints = [[series.fingerprint for series in side] for side in (split.train, split.validation)]
     record = RunRecord(recipe=recipe.portable(), data=short_hash(str(fingerprints).encode()))
 
@@ -64,12 +70,12 @@ def train(
             if fabric.is_global_zero:
                 folder.claim(record, overwrite)
             log.info("%s", _plan(recipe, split, parent, fabric))
-            sampler = kit.sampler(split.train, settings, recipe.cache or folder.cache)
+            sampler = kit.sampler(split.train, settings, cache, start)
+            validation = kit.validation(split, settings, cache)
             _require_fit(learner, sampler)
             if fabric.is_global_zero:
                 folder.begin(record, overwrite)
         log.info("Learning from %s.", sampler.description)
-        validation = Validation(kit, split, settings)
         rate = recipe.rate * (recipe.fine_tune_rate if parent else 1)
         overhead_seconds = time.monotonic() - started + _FINISHING_SECONDS
         try:
@@ -105,8 +111,8 @@ def _denormals_flushed() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def _start_from(learner: Learner, split: Split) -> Card | None:
-    """Load the weights to fine-tune, and return their card."""
+def _start_from(learner: Learner, split: Split) -> Model | None:
+    """Load the weights to fine-tune, and return their model."""
     name = learner.recipe.start_from
     if not name:
         return None
@@ -124,18 +130,22 @@ def _start_from(learner: Learner, split: Split) -> Card | None:
         )
     if seen := known_patients(split.validation, card.training_keys):
         log.info("Note: %s was trained on %s, so validation flatters it.", card.name, ", ".join(seen))
-    return card
+    return Model.from_folder(folder)
 
 
 def _require_fit(learner: Learner, sampler: Sampler) -> None:
     """Settings that disagree would otherwise surface as an error from deep inside PyTorch."""
     batch, network = sampler.batch(np.random.default_rng(0), 1), learner.network
     side, wanted = batch["input"].shape[-1], batch["target"].shape[-1]
+    if network.side:
+        if side != network.side:
+            raise TomolensError(f"This network needs data.patch to be {network.side}.")
+        return
     if side * network.scale != wanted:
         raise TomolensError(
             f"The network enlarges {network.scale} times, but the data {wanted // side} times."
         )
-    if side % network.multiple or side < network.smallest:
+    if any(size % network.multiple for size in batch["input"].shape[2:]) or side < network.smallest:
         multiple, smallest = network.multiple * network.scale, network.smallest * network.scale
         raise TomolensError(f"This network needs data.patch to be a multiple of {multiple}, from {smallest}.")
 

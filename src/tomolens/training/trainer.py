@@ -112,8 +112,8 @@ class Trainer:
                 raise TrainingFailed(
                     "diverged", f"its output is not finite at step {self.position.step}"
                 ) from error
-            curves.add({"validation/psnr": check.psnr, "validation/ssim": check.ssim})
-            message += f"  PSNR {check.psnr:.2f} dB (before: {check.input_psnr:.2f})"
+            curves.add({f"validation/{name}": value for name, value in check.figures.items()})
+            message += f"  {check.summary}"
             self._validation_seconds += self.clock() - started
             if self.recipe.clock == "wall":
                 self.position.seconds += self.clock() - started

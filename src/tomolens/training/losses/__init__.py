@@ -16,7 +16,7 @@ class Pass:
 
     @cached_property
     def stages(self) -> list[Tensor]:
-        """The network's outputs in HU, the final one last."""
+        """The network's outputs, the final one last."""
         return self.modules["network"].stages(self.batch["input"])  # type: ignore[operator]
 
     @property

@@ -1,19 +1,16 @@
-"""All that training and evaluation know about each task. Needs no PyTorch."""
+"""The tasks that turn an image into a better one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
-from tomolens.core.settings import problems
-from tomolens.datasets.cohort import Case, Series
+from tomolens.datasets.cohort import Case, Data, Series, open_cohort
 from tomolens.datasets.denoising import DenoiseData
 from tomolens.datasets.noisy_patches import NoisyPatches
 from tomolens.datasets.sampling import DataSettings, Sampler
+from tomolens.datasets.splits import Split
 from tomolens.datasets.thinning import ThinningData, ThinPatches, thin_series, thinning_case
 from tomolens.datasets.upscaling import SharpPatches, UpscaleData, upscaling_case
 from tomolens.metrics.conventions import CONVENTIONS, RED_CNN, Convention
@@ -23,34 +20,43 @@ from tomolens.tasks.denoise import denoise
 from tomolens.tasks.simulate import simulate
 from tomolens.tasks.thinning import thinned
 from tomolens.tasks.upscale import enlarged
+from tomolens.training.kits.base import Kit
+from tomolens.training.kits.image_validation import ImageValidation
 
 
-@dataclass(frozen=True)
-class Kit:
+@dataclass
+class ImageKit(Kit):
     """Attributes:
-    settings: The type of a recipe's `[data]` table.
-    sampler: Training batches, from a cohort, those settings and a cache folder.
+    patches: Training batches, from a cohort, those settings and a cache folder.
     case: A series as an input and its reference, given those settings.
     apply: A model's answer to a case, by the same code that users run.
     baseline: The answer without a model, on the reference's grid.
     convention: How that answer is scored by default.
-    usable: The series of a cohort that the task can learn from.
+    suitable: The series of a cohort that the task can learn from.
     """
 
     settings: type[DataSettings]
-    sampler: Callable[[list[Series], Any, Path], Sampler]
+    patches: Callable[[list[Series], Any, Path], Sampler]
     case: Callable[[Series, Any], Case]
     apply: Callable[[Model, Case], Scan]
     baseline: Callable[[Case], Scan]
     baseline_name: str
     convention: Convention
-    usable: Callable[[list[Series], Any], list[Series]] = lambda cohort, _: cohort
+    suitable: Callable[[list[Series], Any], list[Series]] = lambda cohort, _: cohort
 
-    def parse(self, data: Mapping[str, Any]) -> DataSettings:
-        try:
-            return self.settings.model_validate(data)
-        except ValidationError as error:
-            raise TomolensError(f"The recipe is not valid: {problems(error, 'data.')}.") from error
+    def open(self, data: Data) -> list[Series]:
+        return open_cohort(data)
+
+    def usable(self, cohort: list[Series], settings: Any) -> list[Series]:
+        return self.suitable(cohort, settings)
+
+    def sampler(
+        self, cohort: list[Series], settings: Any, cache: Path, parent: Model | None = None
+    ) -> Sampler:
+        return self.patches(cohort, settings, cache)
+
+    def validation(self, split: Split[Series], settings: Any, cache: Path) -> ImageValidation:
+        return ImageValidation(self, split, settings)
 
 
 def _denoising_case(series: Series, settings: DenoiseData) -> Case:
@@ -70,33 +76,31 @@ def _thinned(model: Model, case: Case) -> Scan:
     return thinned(case.input, case.reference.geometry.spacing_mm[0], model)
 
 
-KITS = {
-    "denoise": Kit(
-        DenoiseData,
-        NoisyPatches,
-        _denoising_case,
-        apply=lambda model, case: denoise(case.input, model),
-        baseline=lambda case: case.input,
-        baseline_name="Input",
-        convention=RED_CNN,
-    ),
-    "upscale": Kit(
-        UpscaleData,
-        SharpPatches,
-        upscaling_case,
-        apply=_enlarged,
-        baseline=lambda case: _enlarged(load_model("bicubic"), case),
-        baseline_name="Bicubic",
-        convention=RED_CNN,
-    ),
-    "upscale-slices": Kit(
-        ThinningData,
-        ThinPatches,
-        thinning_case,
-        apply=_thinned,
-        baseline=lambda case: _thinned(load_model("cubic"), case),
-        baseline_name="Cubic",
-        convention=CONVENTIONS["wide"],
-        usable=thin_series,
-    ),
-}
+DENOISE = ImageKit(
+    DenoiseData,
+    NoisyPatches,
+    _denoising_case,
+    apply=lambda model, case: denoise(case.input, model),
+    baseline=lambda case: case.input,
+    baseline_name="Input",
+    convention=RED_CNN,
+)
+UPSCALE = ImageKit(
+    UpscaleData,
+    SharpPatches,
+    upscaling_case,
+    apply=_enlarged,
+    baseline=lambda case: _enlarged(load_model("bicubic"), case),
+    baseline_name="Bicubic",
+    convention=RED_CNN,
+)
+UPSCALE_SLICES = ImageKit(
+    ThinningData,
+    ThinPatches,
+    thinning_case,
+    apply=_thinned,
+    baseline=lambda case: _thinned(load_model("cubic"), case),
+    baseline_name="Cubic",
+    convention=CONVENTIONS["wide"],
+    suitable=thin_series,
+)

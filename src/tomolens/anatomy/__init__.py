@@ -1,0 +1,1 @@
+"""Finding organs by their HU and shape, without a network."""

@@ -1,0 +1,72 @@
+"""The 3D network that searches for nodules and bone lesions, and outlines them."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from tomolens.networks.base import Network, Shortcut
+
+Size = int | tuple[int, int, int]
+_FLAT = (1, 3, 3)
+_RARE_LOGIT = -4.0
+
+
+def _layer(inputs: int, outputs: int, size: Size = 3, stride: Size = 1) -> nn.Sequential:
+    sizes = (size,) * 3 if isinstance(size, int) else size
+    first, *rest = ((side - 1) // 2 for side in sizes)
+    convolution = nn.Conv3d(inputs, outputs, size, stride, (first, rest[0], rest[1]), bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
+
+
+class VolumeUNet(Network):
+    """(batch, 1, slice, row, column) HU to a logit for each voxel.
+
+    Nothing is computed at full in-plane resolution, where a 3D network spends most of its time: the first
+    layer folds 2x2 pixels into channels, and the last unfolds them.
+
+    Args:
+        voxel_mm: The (slice, row, column) grid that it works on.
+        windows_hu: Each is scaled to -1..1, and makes an input channel.
+        widths: Channels at each level, the finest first. Each further level halves every axis.
+        depths: Residual layers at each level.
+    """
+
+    dimensions = 3
+
+    def __init__(
+        self,
+        voxel_mm: tuple[float, float, float],
+        windows_hu: list[tuple[float, float]],
+        widths: tuple[int, ...] = (16, 32, 64),
+        depths: tuple[int, ...] = (1, 2, 1),
+    ) -> None:
+        super().__init__()
+        self.voxel_mm, self.windows_hu = voxel_mm, windows_hu
+        self.multiple = self.smallest = 2 ** len(widths)
+        self.halo = 8
+        entries = [_layer(len(windows_hu), widths[0], (3, 4, 4), (1, 2, 2))]
+        entries += [_layer(fine, coarse, 2, 2) for fine, coarse in pairwise(widths)]
+        self.down = nn.ModuleList(
+            nn.Sequential(entry, *(Shortcut(_layer(width, width)) for _ in range(depth)))
+            for entry, width, depth in zip(entries, widths, depths, strict=True)
+        )
+        self.narrow = nn.ModuleList(nn.Conv3d(coarse, fine, 1) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(
+            _layer(width, width, 3 if level else _FLAT) for level, width in enumerate(widths[:-1])
+        )
+        self.head = nn.Conv3d(widths[0], 4, 1)
+        nn.init.constant_(self.head.get_parameter("bias"), _RARE_LOGIT)
+
+    def forward(self, hu: Tensor) -> Tensor:
+        windows = [((hu - low) * (2 / (high - low)) - 1).clamp(-1, 1) for low, high in self.windows_hu]
+        # Stacked last, so that even one channel is in the layout that CPUs convolve fastest.
+        features, skips = torch.stack(windows, -1)[:, 0].permute(0, 4, 1, 2, 3), []
+        for level in self.down:
+            features = level(features)
+            skips.append(features)
+        for skip, narrow, up in reversed([*zip(skips, self.narrow, self.up, strict=False)]):
+            features = up(skip + nn.functional.interpolate(narrow(features), scale_factor=2.0))
+        return nn.functional.pixel_shuffle(self.head(features).transpose(1, 2).flatten(0, 1), 2).reshape(
+            hu.shape
+        )
