@@ -38,3 +38,10 @@ def slice_axis(geometry: Geometry) -> int:
     candidates = [axis for axis in range(3) if np.ptp(np.delete(spacing, axis)) < 1e-3]
     along_patient = np.abs(geometry.affine[2, :3]) / spacing
     return max(candidates, key=lambda axis: along_patient[axis], default=0)
+
+
+def axial_axis(geometry: Geometry) -> int:
+    """The array axis whose planes lie nearest to the patient's axial plane."""
+    # Each row of the inverse is normal to the planes of one axis, under tilt too.
+    normals = np.linalg.inv(geometry.affine[:3, :3])
+    return int((np.abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)).argmax())
