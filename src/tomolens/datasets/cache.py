@@ -35,7 +35,7 @@ class Stack:
 
     def patch(self, rng: np.random.Generator, size: int, depth: int = 1, index: int | None = None) -> Hu:
         """(depth, layer, size, size) from a random place, usually inside the body."""
-        values = _mapped(self.path)
+        values = mapped(self.path)
         index = int(rng.integers(len(self) - depth + 1)) if index is None else index
         centre = self.centres[index + depth // 2, rng.integers(_CENTRES)] + rng.integers(_BLOCK, size=2)
         top, left = np.clip(centre - size // 2, 0, np.maximum(np.array(values.shape[2:]) - size, 0))
@@ -47,7 +47,7 @@ class Stack:
 
 def cached_stack(folder: Path, key: str, count: int, layers: Callable[[int], list[Hu]]) -> Stack:
     """The stack whose slice `index` is `layers(index)`, built unless `folder` holds one for `key`."""
-    path = folder / f"{short_hash(f'{_CACHE_VERSION} {key}'.encode())}.npy"
+    path = cache_path(folder, key)
     centres_path = path.with_suffix(".centres.npy")
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)
@@ -66,13 +66,17 @@ def cached_stack(folder: Path, key: str, count: int, layers: Callable[[int], lis
     return Stack(path, np.load(centres_path))
 
 
+def cache_path(folder: Path, key: str) -> Path:
+    return folder / f"{short_hash(f'{_CACHE_VERSION} {key}'.encode())}.npy"
+
+
 def release_files() -> None:
     """Close the cache's files, which Windows cannot delete while they are mapped."""
-    _mapped.cache_clear()
+    mapped.cache_clear()
 
 
 @lru_cache(maxsize=128)
-def _mapped(path: Path) -> Array:
+def mapped(path: Path) -> Array:
     return np.load(path, mmap_mode="r").view(np.ndarray)
 
 

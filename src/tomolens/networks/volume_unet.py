@@ -12,10 +12,21 @@ _FLAT = (1, 3, 3)
 _RARE_LOGIT = -4.0
 
 
+class _Convolution(nn.Conv3d):
+    def forward(self, features: Tensor) -> Tensor:
+        result = super().forward(features)
+        # A one-channel input would otherwise leave every later layer in the slower layout.
+        return (
+            result.contiguous(memory_format=torch.channels_last_3d)
+            if self.training and result.is_cpu
+            else result
+        )
+
+
 def _layer(inputs: int, outputs: int, size: Size = 3, stride: Size = 1) -> nn.Sequential:
     sizes = (size,) * 3 if isinstance(size, int) else size
     first, *rest = ((side - 1) // 2 for side in sizes)
-    convolution = nn.Conv3d(inputs, outputs, size, stride, (first, rest[0], rest[1]), bias=False)
+    convolution = _Convolution(inputs, outputs, size, stride, (first, rest[0], rest[1]), bias=False)
     return nn.Sequential(convolution, nn.BatchNorm3d(outputs), nn.ReLU(inplace=True))
 
 
@@ -55,18 +66,16 @@ class VolumeUNet(Network):
         self.up = nn.ModuleList(
             _layer(width, width, 3 if level else _FLAT) for level, width in enumerate(widths[:-1])
         )
-        self.head = nn.Conv3d(widths[0], 4, 1)
-        nn.init.constant_(self.head.get_parameter("bias"), _RARE_LOGIT)
+        self.head = nn.Linear(widths[0], 4)
+        nn.init.constant_(self.head.bias, _RARE_LOGIT)
 
     def forward(self, hu: Tensor) -> Tensor:
         windows = [((hu - low) * (2 / (high - low)) - 1).clamp(-1, 1) for low, high in self.windows_hu]
-        # Stacked last, so that even one channel is in the layout that CPUs convolve fastest.
-        features, skips = torch.stack(windows, -1)[:, 0].permute(0, 4, 1, 2, 3), []
+        features, skips = torch.cat(windows, 1), []
         for level in self.down:
             features = level(features)
             skips.append(features)
         for skip, narrow, up in reversed([*zip(skips, self.narrow, self.up, strict=False)]):
             features = up(skip + nn.functional.interpolate(narrow(features), scale_factor=2.0))
-        return nn.functional.pixel_shuffle(self.head(features).transpose(1, 2).flatten(0, 1), 2).reshape(
-            hu.shape
-        )
+        blocks = self.head(features.permute(0, 2, 3, 4, 1))
+        return blocks.reshape(*blocks.shape[:4], 2, 2).transpose(3, 4).reshape(hu.shape)

@@ -1,0 +1,68 @@
+"""Running a 3D network over the part of a volume that matters, in bounded memory."""
+
+from collections.abc import Callable
+from itertools import pairwise, product
+
+import numpy as np
+
+from tomolens.core.arrays import Array, Hu
+from tomolens.core.marks import Region
+from tomolens.core.parallel import ordered_map
+from tomolens.core.progress import tracked
+
+UNSEARCHED_LOGIT = -30.0
+_TILE = (64, 112, 112)
+
+
+def search(
+    network: Callable[[Hu], Hu],
+    hu: Hu,
+    wanted: Array,
+    multiple: int,
+    halo: int,
+    tile: tuple[int, int, int] = _TILE,
+) -> Hu:
+    """The network's logit for each voxel of `hu` that is `wanted`, and `UNSEARCHED_LOGIT` for the others.
+
+    Each tile shrinks to what is wanted in it, and is given `halo` voxels of context.
+    """
+    logits = np.full(hu.shape, UNSEARCHED_LOGIT, np.float32)
+    if not wanted.any():
+        return logits
+    edges = [
+        np.linspace(part.start, part.stop, -(-(part.stop - part.start) // side) + 1).astype(int)
+        for part, side in zip(Region.around(wanted).box, tile, strict=True)
+    ]
+    boxes = product(*([slice(*ends) for ends in pairwise(axis)] for axis in edges))
+    tiles = [
+        Region.around(wanted[box], tuple(part.start for part in box)) for box in boxes if wanted[box].any()
+    ]
+
+    def run(region: Region) -> None:
+        corner = np.array(region.corner)
+        # On the network's own grid, so that a voxel's logit hardly depends on the tile that it falls in.
+        start = np.maximum(corner - halo, 0) // multiple * multiple
+        stop = -(-np.minimum(corner + region.inside.shape + halo // 2, hu.shape) // multiple) * multiple
+        block = hu[tuple(map(slice, start, stop))]
+        block = np.pad(block, [(0, int(more)) for more in stop - start - block.shape], mode="edge")
+        result = network(block[None])[0][Region(tuple(corner - start), region.inside).box]
+        np.copyto(logits[region.box], result, where=region.inside)
+
+    for _ in tracked(ordered_map(run, tiles), "Searching", len(tiles)):
+        pass
+    return logits
+
+
+def peaks(logits: Hu, voxel_mm: tuple[float, ...], least: float, apart_mm: float, most: int) -> Array:
+    """(at most `most`, 3) indices of the highest logits above `least`, the best first and no two close."""
+    flat = np.flatnonzero(logits > least)
+    best = flat[np.argsort(-logits.ravel()[flat], kind="stable")[: 1000 * most]]
+    waiting = np.column_stack(np.unravel_index(best, logits.shape))
+    chosen = []
+    while len(waiting) and len(chosen) < most:
+        place, waiting = waiting[0], waiting[1:]
+        # A shoulder of a higher peak is not a peak.
+        if logits[tuple(place)] >= logits[tuple(slice(max(k - 1, 0), k + 2) for k in place)].max():
+            chosen.append(place)
+            waiting = waiting[(((waiting - place) * voxel_mm) ** 2).sum(1) > apart_mm**2]
+    return np.array(chosen, int).reshape(-1, 3)
