@@ -15,7 +15,7 @@ from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.datasets.layout import Entry, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
-from tomolens.datasets.patients import patient_code, public_code, short_hash
+from tomolens.datasets.patients import KNOWN_BY_IMAGE, patient_code, public_code, short_hash
 from tomolens.io.names import expanded
 from tomolens.io.reading import is_dicom, open_all, patient_key
 
@@ -88,6 +88,11 @@ def data_paths(data: Data) -> list[Path]:
 def open_cohort(data: Data) -> list[Series]:
     """Every series under one or more folders or CSV files. Only headers and a few slices are read."""
     entries = [entry for path in data_paths(data) for entry in find_entries(path)]
+    return [series for _, series in open_entries(entries)]
+
+
+def open_entries(entries: list[Entry]) -> list[tuple[Entry, Series]]:
+    """Each series, after the entry that it came from."""
     opened = remembering(lambda number: _open(entries[number]), _OPEN_ENTRIES)
 
     def handle(number: int, series: int, side: int) -> Scan | None:
@@ -98,13 +103,14 @@ def open_cohort(data: Data) -> list[Series]:
         return Scan(scan.geometry, lambda index: cast(Scan, opened(number)[series][side]).slice(index).copy())
 
     cohort = [
-        _series(entry, handle(number, series, 0), handle(number, series, 1))
+        (entry, _series(entry, handle(number, series, 0), handle(number, series, 1)))
         for number, entry in enumerate(tracked(entries, "Opening", len(entries)))
         for series in range(len(opened(number)))
     ]
     if not cohort:
         raise TomolensError("The data holds no CT scan.")
-    return _named(_merged(cohort))
+    named = _named(_merged([series for _, series in cohort]))
+    return [(entry, series) for (entry, _), series in zip(cohort, named, strict=True)]
 
 
 def _open(entry: Entry) -> list[tuple[Scan | None, Scan | None]]:
@@ -134,19 +140,23 @@ def _series(entry: Entry, low: Scan | None, full: Scan | None) -> Series:
     keys = {public_code(entry.patient), None if entry.listed else patient_key(scans[-1]), *contents}
     positions = scans[0].geometry.positions_mm.tobytes()
     fingerprint = short_hash(f"{contents}{low is None}".encode() + positions)
-    code = patient_code(entry.patient)
+    code = KNOWN_BY_IMAGE.get(contents[-1]) or patient_code(entry.patient)
     return Series(code, code, entry.split, frozenset(filter(None, keys)), fingerprint, low, full)
 
 
 def _merged(cohort: list[Series]) -> list[Series]:
     """Series that share a patient ID or a picture are one patient, whatever their folders are called."""
-    groups: list[tuple[str, set[str]]] = []
-    for series in cohort:
+    # A group is its code, its keys, and when it last grew. The one that grew longest ago names a merger.
+    groups: dict[str, tuple[str, set[str], int]] = {}
+    codes: dict[str, str] = {}
+    for number, series in enumerate(cohort):
         known = {series.patient, *series.keys}
-        same = [group for group in groups if group[1] & known]
-        groups = [group for group in groups if not group[1] & known]
-        groups.append((same[0][0] if same else series.patient, known.union(*(keys for _, keys in same))))
-    codes = {key: code for code, keys in groups for key in keys}
+        same = [groups.pop(code) for code in {codes[key] for key in known if key in codes}]
+        (code, keys, _), *rest = sorted(same, key=lambda group: group[2]) or [(series.patient, set(), 0)]
+        known.update(*(group[1] for group in rest))
+        keys |= known
+        groups[code] = code, keys, number
+        codes.update(dict.fromkeys(known, code))
     for name in sorted({series.patient for series in cohort if codes[series.patient] != series.patient}):
         log.info("Note: %s shares a patient ID or an image with %s: they count as one.", name, codes[name])
     return [replace(series, patient=codes[series.patient]) for series in cohort]

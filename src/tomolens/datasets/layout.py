@@ -8,20 +8,24 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.patients import public_code
+from tomolens.io.names import MANIFEST
 from tomolens.io.tables import read_csv
 
 SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("train", "training", "imagestr"), "train"),
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("test", "testing", "imagests"), "test"),
 }
 _DOSES = {
     **dict.fromkeys(("low", "lowdose", "quarter", "qd", "ld", "ldct"), "low"),
     **dict.fromkeys(("full", "fulldose", "normal", "high", "fd", "nd", "ndct"), "full"),
 }
 _FILLER = {"dose", "images", "dicom", "data", "scans"}
-_LABELS = {"mask", "masks", "label", "labels", "seg", "segmentation"}
+LABEL_WORDS = {"mask", "masks", "label", "labels", "seg", "segmentation"}
 _LABEL_FOLDER = re.compile(r"masks?|labels?(Tr|Ts)?|seg(mentations?)?", re.IGNORECASE)
+# Hidden files, LUNA16's lung masks, and the part of a scan that a finder could not assess.
+_SET_ASIDE = re.compile(r"\.|__MACOSX|seg-lungs|not-assessed\.", re.IGNORECASE)
+_UID = re.compile(r"[12](\.\d+){4,}")
 _ONE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|zip)$", re.IGNORECASE)
 _DICOM = re.compile(r"(\.(dcm|ima)|^DICOMDIR)$", re.IGNORECASE)
 _NEVER_SCANS = re.compile(r"(\.(txt|md|csv|tsv|json|xml|html|png|jpe?g|pdf|z?raw|db|ini)|^LICENSE)$", re.I)
@@ -35,6 +39,7 @@ class Entry:
     Attributes:
         patient: As the folder or the CSV names them, which may be a real name.
         listed: Whether a CSV named the patient, which then outranks the headers.
+        mask: The labels that a CSV gave it.
     """
 
     patient: str
@@ -42,38 +47,89 @@ class Entry:
     low: Path | None
     full: Path | None
     listed: bool = False
+    mask: Path | None = None
+
+    @property
+    def path(self) -> Path:
+        """The full-dose scan's, if there is one."""
+        path = self.full or self.low
+        assert path is not None
+        return path
 
 
-def find_entries(data: Path) -> list[Entry]:
+def find_entries(data: Path, may_be_empty: bool = False) -> list[Entry]:
     """The entries of a CSV, of a folder's `pairs.csv` or `scans.csv`, or of a folder tree."""
     if not data.exists():
         raise TomolensError(f"{data} does not exist.")
-    for table in (data, *(data / name for name in _LIST_FILES)):
-        if table.is_file() and table.suffix.lower() in (".csv", ".tsv"):
-            return _listed(table)
+    if table := list_file(data):
+        return _listed(table)
     entries = _paired([_located(path, data) for path in _scan_paths(data)])
-    if not entries:
+    if not (entries or may_be_empty):
         raise TomolensError(f"{data} holds no scans.")
     return entries
+
+
+def list_file(data: Path) -> Path | None:
+    """The CSV that lists the scans of `data`, if it is or has one."""
+    tables = (data, *(data / name for name in _LIST_FILES))
+    return next(
+        (table for table in tables if table.is_file() and table.suffix.lower() in (".csv", ".tsv")), None
+    )
+
+
+def is_set_aside(name: str) -> bool:
+    """Whether a file or folder is neither a scan nor a label."""
+    return bool(_SET_ASIDE.match(name))
+
+
+def is_label_name(name: str) -> bool:
+    return not LABEL_WORDS.isdisjoint(words(name))
+
+
+def is_label_folder(name: str) -> bool:
+    return bool(_LABEL_FOLDER.fullmatch(name))
+
+
+def is_result_folder(folder: Path) -> bool:
+    """Whether a finder wrote it. Copying often loses the hidden manifest."""
+    return (folder / "mask.nii.gz").is_file() and any(
+        (folder / n).is_file() for n in (MANIFEST, "findings.json")
+    )
+
+
+def stem(name: str) -> str:
+    return _ONE_FILE.sub("", name)
+
+
+def uid_in_name(path: Path) -> str | None:
+    """The series UID that an image file is named by, as LUNA16's are."""
+    name = stem(path.name)
+    return name if name != path.name and _UID.fullmatch(name) else None
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.lower())
 
 
 def _listed(table: Path) -> list[Entry]:
     entries = []
     for row in read_csv(table, required=("patient",)):
         where = f"{table.name}, line {row.line}"
-        names = [row.get("low"), row.get("full") or row.get("scan")]
-        low, full = (table.parent / name.replace("\\", "/") if name else None for name in names)
+        names = [row.get("low"), row.get("full") or row.get("scan"), row.get("mask")]
+        low, full, mask = (table.parent / name.replace("\\", "/") if name else None for name in names)
         if not (row["patient"] and (low or full)):
             raise TomolensError(f"{where}: it needs a patient, and a path under low and full, or under scan.")
         if {"low", "full"} <= row.keys() and not (row.get("scan") or (low and full)):
             raise TomolensError(f"{where}: a pair needs both low and full. A lone scan goes under scan.")
-        for path in (low, full):
+        for path in (low, full, mask):
             if path and not path.exists():
                 raise TomolensError(f"{where}: {path} does not exist.")
+        if mask and not mask.is_file():
+            raise TomolensError(f"{where}: the mask must be one file, but {mask} is a folder.")
         split = row.get("split", "").lower()
         if split and split not in SPLITS:
             raise TomolensError(f"{where}: the split is '{split}', not train, validation or test.")
-        entries.append(Entry(row["patient"], SPLITS.get(split), low, full, listed=True))
+        entries.append(Entry(row["patient"], SPLITS.get(split), low, full, listed=True, mask=mask))
     if not entries:
         raise TomolensError(f"{table} lists no scans.")
     return entries
@@ -84,14 +140,17 @@ def _scan_paths(path: Path) -> Iterator[Path]:
     if path.is_file():
         yield path
         return
-    children = sorted(child for child in path.iterdir() if not child.name.startswith((".", "__MACOSX")))
-    folders = [child for child in children if child.is_dir() and not _LABEL_FOLDER.fullmatch(child.name)]
+    children = sorted(child for child in path.iterdir() if not is_set_aside(child.name))
+    folders = [child for child in children if child.is_dir() and not is_label_folder(child.name)]
     files = [child for child in children if child.is_file() and not _NEVER_SCANS.search(child.name)]
     others = [file for file in files if not _ONE_FILE.search(file.name)]
-    if others and (any(_DICOM.search(file.name) for file in others) or len(others) == len(files + folders)):
+    has_slices = any(
+        _DICOM.search(file.name) and not (folders and is_label_name(file.name)) for file in others
+    )
+    if others and (has_slices or len(others) == len(files + folders)):
         yield path
         return
-    yield from (file for file in files if _ONE_FILE.search(file.name) and not _LABELS & {*_words(file.name)})
+    yield from (file for file in files if _ONE_FILE.search(file.name) and not is_label_name(file.name))
     for folder in folders:
         yield from _scan_paths(folder)
 
@@ -106,15 +165,15 @@ class _Located:
 
 
 def _located(path: Path, data: Path) -> _Located:
-    above, own = data.absolute().parent.name, _ONE_FILE.sub("", data.resolve().name)
-    parts = [_ONE_FILE.sub("", part) for part in path.relative_to(data).parts]
+    above, own = data.absolute().parent.name, stem(data.resolve().name)
+    parts = [stem(part) for part in path.relative_to(data).parts]
     # `--data test/L506` is still test data.
     split = next((SPLITS[p.lower()] for p in reversed([above, own, *parts]) if p.lower() in SPLITS), None)
-    words = [word for part in parts or [own] for word in _words(part)]
-    dose = next((_DOSES[word] for word in reversed(words) if word in _DOSES), None)
+    terms = [word for part in parts or [own] for word in words(part)]
+    dose = next((_DOSES[word] for word in reversed(terms) if word in _DOSES), None)
     names = (_without_dose(part) for part in parts if part.lower() not in SPLITS)
-    patient = public_code("/".join([own, *parts])) or next(filter(None, names), own)
-    return _Located(path, patient, split, dose, tuple(word for word in words if word not in _DOSES))
+    patient = public_code("/".join([own, *parts])) or uid_in_name(path) or next(filter(None, names), own)
+    return _Located(path, patient, split, dose, tuple(word for word in terms if word not in _DOSES))
 
 
 def _paired(found: list[_Located]) -> list[Entry]:
@@ -138,10 +197,6 @@ def _paired(found: list[_Located]) -> list[Entry]:
         low, full = (item.path, None) if item.dose == "low" else (None, item.path)
         entries.append(Entry(item.patient, item.split, low, full))
     return entries
-
-
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", name.lower())
 
 
 def _without_dose(name: str) -> str:

@@ -1,8 +1,10 @@
 """CSV files that people open in, and save from, spreadsheets."""
 
 import csv
+import gzip
 import io
 import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 
@@ -43,13 +45,18 @@ def _cell(value: object) -> object:
 
 
 def read_csv(path: str | PathLike[str], required: Sequence[str] = ()) -> list[Row]:
-    """The rows of a comma-, semicolon- or tab-separated UTF-8 file, each a `Row`.
+    """The rows of a comma-, semicolon- or tab-separated UTF-8 file, gzipped or not, each a `Row`.
 
     Column names come back in lower case with underscores for spaces, except that those in `required`
     keep the caller's spelling. Cells are stripped, and blank rows dropped.
     """
     try:
-        content = expanded(path).read_text(encoding="utf-8-sig")
+        with (gzip.open if str(path).endswith(".gz") else open)(
+            expanded(path), "rt", encoding="utf-8-sig"
+        ) as file:
+            content = file.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise TomolensError(f"{path} is truncated or corrupt.") from error
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise TomolensError(f'{path}, line {line}: not UTF-8 text. Save it as "CSV UTF-8".') from error

@@ -1,0 +1,133 @@
+"""Which scan a mask belongs to, and the lesions in it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.marks import Mark, Region
+from tomolens.core.scan import Scan
+from tomolens.datasets.layout import LABEL_WORDS, is_result_folder, stem, words
+from tomolens.io.lidc import ball_diameter_mm
+from tomolens.io.masks import read_mask
+
+_ROLES = LABEL_WORDS | {
+    *("scan", "scans", "image", "images", "img", "ct", "volume", "volumes", "dicom", "nifti", "gt"),
+    *("segmentations", "lesion", "lesions", "nodule", "nodules", "bone", "bones", "corrected"),
+    *("result", "results", "out", "output"),
+}
+_LARGEST_LESION_ML = 1000
+
+Key = tuple[tuple[str, ...], ...]
+
+
+class Place(NamedTuple):
+    """A scan's or a mask's absolute path, and the DICOM series that it is, or says that it outlines."""
+
+    path: Path
+    uids: frozenset[str] = frozenset()
+
+
+def mask_places(images: Iterable[Path], others: Iterable[str]) -> tuple[list[Place], list[Place]]:
+    """The image masks, and the DICOM SEGs among `others`.
+
+    A result's SEG only says whose its mask.nii.gz is, since that is the one which people correct.
+    """
+    masks = {path: Place(path) for path in images}
+    results = {path.parent for path in masks if is_result_folder(path.parent)}
+    segs, said = [], {}
+    for path in map(Path, others):
+        if (uids := _outlined_series(path)) is None:
+            continue
+        if path.parent.name == "dicom" and path.parents[1] in results:
+            said[path.parents[1]] = uids
+        else:
+            segs.append(Place(path, uids))
+    return [Place(path, said.get(path.parent, frozenset())) for path in masks], segs
+
+
+def _outlined_series(path: Path) -> frozenset[str] | None:
+    """None unless the file is a DICOM SEG."""
+    from tomolens.io.dicom.header import read_header  # pydicom is slow to import
+
+    try:
+        with path.open("rb") as file:
+            header = read_header(file)
+    except Exception as error:  # pydicom has many kinds
+        if LABEL_WORDS & {*words(path.name), *words(path.parent.name)}:
+            raise TomolensError(f"{path} is named as a mask, but is truncated or corrupt.") from error
+        return None
+    if header is None or header.elements.text("Modality") != "SEG":
+        return None
+    series = header.elements.items("ReferencedSeriesSequence")
+    return frozenset(filter(None, (item.text("SeriesInstanceUID") for item in series)))
+
+
+class Owners:
+    """Finds a mask's scan by series UID, by name, or as the only scan in its folder."""
+
+    def __init__(self, scans: Sequence[Place]) -> None:
+        self.scans = scans
+        self._by_uid, self._by_name, self._by_key, self._under = (defaultdict(list) for _ in range(4))
+        for number, (path, uids) in enumerate(scans):
+            for uid in uids:
+                self._by_uid[uid].append(number)
+            self._by_name[path.parent, *words(stem(path.name))].append(number)
+            key = _key(path)
+            self._by_key[key].append(number)
+            for depth in range(len(key) + 1):
+                self._under[key[:depth]].append(number)
+
+    def of(self, mask: Place) -> list[int]:
+        """The numbers of the scans that it may belong to."""
+        if said := [number for uid in mask.uids for number in self._by_uid[uid]]:
+            return said
+        path, key = mask.path, _key(mask.path)
+        folder = path.parent.parent if is_result_folder(path.parent) else path.parent
+        named = (
+            self._by_name[path.parent, *_without(LABEL_WORDS, path.name)]
+            or (self._by_key[key] if key != _key(folder) else [])
+            or self._under[key]
+            or self._under[_key(folder)]
+        )
+        return [number for number in named if not (mask.uids and self.scans[number].uids)]
+
+
+def _key(path: Path) -> Key:
+    """A path without the words that tell a scan from its mask, so that the two come out equal."""
+    parts = list(path.parts)
+    if re.fullmatch(r"(images|labels)T[rs]", path.parent.name):  # nnU-Net, whose scans end in a channel
+        channel = "_0000" * path.parent.name.startswith("images")
+        parts[-2:] = path.parent.name[-2:], stem(path.name).removesuffix(channel)
+    return tuple(part for part, _ in groupby(filter(None, (_without(_ROLES, part) for part in parts))))
+
+
+def _without(unwanted: Collection[str], name: str) -> tuple[str, ...]:
+    return tuple(word for word in words(stem(name).removesuffix(".dcm")) if word not in unwanted)
+
+
+def mask_marks(path: Path, scan: Scan) -> list[Mark]:
+    """One mark for each connected lesion, whatever its label values."""
+    from scipy import ndimage
+
+    labels = read_mask(path, scan).labels
+    if not labels.any():
+        return []
+    whole = Region.around(labels > 0)
+    lesions, _ = ndimage.label(whole.inside, np.ones((3, 3, 3)))
+    marks = []
+    for label, box in enumerate(ndimage.find_objects(lesions), 1):
+        region = Region.around(lesions[box] == label, np.add(whole.corner, [span.start for span in box]))
+        volume_ml = region.inside.sum() * np.prod(scan.geometry.spacing_mm) / 1000
+        if volume_ml > _LARGEST_LESION_ML:
+            raise TomolensError(
+                f"{path.name} outlines {volume_ml:,.0f} mL in one piece: an organ, not a lesion."
+            )
+        x, y, z = scan.geometry.to_patient(region.indices).mean(0).tolist()
+        marks.append(Mark((x, y, z), ball_diameter_mm(region, scan.geometry), region=region))
+    return marks

@@ -1,0 +1,76 @@
+"""Places in tables: LUNA16's annotations and submissions, and boxes.csv."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.marks import Mark
+from tomolens.io.lidc import UNSIZED_MM
+from tomolens.io.tables import Row, read_csv
+
+_PLACE = ("coordX", "coordY", "coordZ")
+_BOX = ("x", "y", "z", "width", "height", "depth")
+
+
+def read_annotations(table: Path, counts: bool) -> dict[str, list[Mark]]:
+    """LUNA16's nodules, or with `counts=False` its excluded findings, by series UID."""
+    marks = defaultdict(list)
+    for row, (x, y, z, diameter_mm) in _by_series(table, "diameter_mm"):
+        if diameter_mm <= 0 and counts:
+            raise TomolensError(f"{table.name}, line {row.line}: a nodule needs a positive diameter_mm.")
+        marks[row["seriesuid"]].append(
+            Mark((x, y, z), diameter_mm if diameter_mm > 0 else UNSIZED_MM, counts)
+        )
+    return dict(marks)
+
+
+def read_submission(table: Path) -> dict[str, Array]:
+    """A finder's candidates in LUNA16's form: (n, 4) LPS mm and score, by series UID."""
+    candidates = defaultdict(list)
+    for row, numbers in _by_series(table, "probability"):
+        candidates[row["seriesuid"]].append(numbers)
+    return {uid: np.array(rows) for uid, rows in candidates.items()}
+
+
+def read_boxes(table: Path) -> dict[Path, list[Mark]]:
+    """Lesions by their scan's resolved path. A row with only a path says that its scan is clean."""
+    marks: dict[Path, list[Mark]] = {}
+    for row in read_csv(table, required=("image_path", *_BOX)):
+        path = table.parent / row["image_path"].replace("\\", "/")
+        if not (row["image_path"] and path.exists()):
+            raise TomolensError(f"{table.name}, line {row.line}: there is no scan at '{row['image_path']}'.")
+        own = marks.setdefault(path.resolve(), [])
+        if any(row[column] for column in _BOX):
+            x, y, z, *sides_mm = _numbers(table, row, _BOX)
+            if min(sides_mm) <= 0:
+                raise TomolensError(f"{table.name}, line {row.line}: a box's sides must be positive.")
+            # The ball with the volume of the ellipsoid that fills the box.
+            own.append(Mark((x, y, z), math.prod(sides_mm) ** (1 / 3)))
+    return marks
+
+
+def _by_series(table: Path, last: str) -> list[tuple[Row, list[float]]]:
+    rows = read_csv(table, required=("seriesuid", *_PLACE, last))
+    for row in rows:
+        if not row["seriesuid"]:
+            raise TomolensError(f"{table.name}, line {row.line}: it has no seriesuid.")
+    return [(row, _numbers(table, row, (*_PLACE, last))) for row in rows]
+
+
+def _numbers(table: Path, row: Row, columns: Sequence[str]) -> list[float]:
+    numbers = []
+    for column in columns:
+        try:
+            numbers.append(float(row[column]))
+        except ValueError:
+            numbers.append(math.nan)
+        if not math.isfinite(numbers[-1]):
+            raise TomolensError(
+                f"{table.name}, line {row.line}: {column} is '{row[column]}', not a number such as -12.5."
+            )
+    return numbers

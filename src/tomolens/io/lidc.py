@@ -1,0 +1,187 @@
+"""LIDC-IDRI's XML: what each of four radiologists marked (Armato et al., Med Phys 38:915, 2011)."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import combinations
+from os import PathLike
+from typing import IO, Literal
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.geometry import Geometry
+from tomolens.core.marks import Mark, Region
+from tomolens.core.scan import Scan
+from tomolens.io.entries import READ_ERRORS, Entry
+from tomolens.io.names import expanded
+from tomolens.io.sources import Source
+
+# LUNA16's rules: who must agree on a nodule, and how far a mark with no size reaches.
+FEWEST_READERS = 3
+UNSIZED_MM = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class ReaderMark:
+    """One reader's mark. Only a nodule, which is one of 3 mm or more, has a size and a region.
+
+    Attributes:
+        reader: From 0, in the file's order, which is not the same person from scan to scan.
+        position_mm: Its centre, LPS.
+        diameter_mm: Of the ball with its volume.
+    """
+
+    reader: int
+    kind: Literal["nodule", "small-nodule", "non-nodule"]
+    position_mm: tuple[float, float, float]
+    diameter_mm: float | None = None
+    region: Region | None = None
+
+
+def lidc_series_uid(file: Entry) -> str | None:
+    """The CT series that an XML file is about, from its first lines. None for a radiograph's or any other."""
+    with _reading(file) as stream:
+        events = ElementTree.iterparse(stream, ("start", "end"))
+        try:
+            if _name(next(events)[1]) != "lidcreadmessage":
+                return None
+        except ElementTree.ParseError:
+            return None
+        for event, element in events:
+            if event == "end" and _name(element) == "seriesinstanceuid":
+                return (element.text or "").strip()
+    return None
+
+
+def lidc_digest(file: Entry) -> str:
+    """Equal for files that hold the same marks, whatever their message headers say."""
+    with _reading(file) as stream:
+        root = ElementTree.parse(stream).getroot()
+    marks = [*root.iterfind(".//{*}roi"), *root.iterfind(".//{*}nonNodule")]
+    return hashlib.sha256(repr([" ".join(mark.itertext()).split() for mark in marks]).encode()).hexdigest()
+
+
+def read_lidc(xml_path: str | PathLike[str] | Entry, scan: Scan) -> list[ReaderMark]:
+    """Every reader's marks on `scan`, which is the DICOM series that they were made on."""
+    file = xml_path if isinstance(xml_path, Entry) else Entry(str(xml_path), str(expanded(xml_path)))
+    frames = scan.source.frames if isinstance(scan.source, Source) else ()
+    uid = lidc_series_uid(file)
+    if uid is None:
+        raise TomolensError(f"{file.name} is not LIDC-IDRI's XML for a CT scan.")
+    if frames and uid != frames[0].series.uid:
+        raise TomolensError(f"{file.name} is about another series than this scan.")
+    slices = _Slices(scan.geometry, {frame.sop_uid: frame.position_mm[2] for frame in frames})
+    with _reading(file) as stream:
+        marks = []
+        for reader, session in enumerate(ElementTree.parse(stream).iterfind("{*}readingSession")):
+            for nodule in session.iterfind("{*}unblindedReadNodule"):
+                if rois := nodule.findall("{*}roi"):
+                    marks.append(_nodule(reader, rois, slices))
+            for other in session.iterfind("{*}nonNodule"):
+                marks.append(ReaderMark(reader, "non-nodule", slices.centre_mm(slices.voxels(other))))
+    return marks
+
+
+def merged(marks: Sequence[ReaderMark]) -> list[Mark]:
+    """The readers' marks as LUNA16 has them: a nodule counts if three drew it, and all else is doubtful.
+
+    A nodule's centre and diameter are its readers' means, and its region is what half of them enclosed.
+    """
+    nodules = [_consensus(group) for group in _groups([mark for mark in marks if mark.kind == "nodule"])]
+    return nodules + [Mark(mark.position_mm, UNSIZED_MM, False) for mark in marks if mark.kind != "nodule"]
+
+
+@contextmanager
+def _reading(file: Entry) -> Iterator[IO[bytes]]:
+    try:
+        with file.open() as stream:
+            yield stream
+    except (ElementTree.ParseError, ValueError, *READ_ERRORS) as error:
+        raise TomolensError(f"{file.name} cannot be read as LIDC-IDRI's XML: {error}.") from error
+
+
+def _name(element: Element) -> str:
+    return element.tag.rpartition("}")[2].lower()
+
+
+@dataclass(frozen=True)
+class _Slices:
+    """Finds a mark's slice by its instance UID, or else by its height."""
+
+    geometry: Geometry
+    heights_mm: dict[str, float]
+
+    def voxels(self, mark: Element) -> Array:
+        """(points, 3) indices of a contour's points, or of a lone point."""
+        height_mm = self.heights_mm.get(mark.findtext("{*}imageSOP_UID", "").strip())
+        if height_mm is None:
+            height_mm = float(mark.findtext("{*}imageZposition", ""))
+        off_mm = np.abs(self.geometry.positions_mm[:, 2] - height_mm)
+        if not off_mm.min() <= self.geometry.spacing_mm[0] / 2:
+            raise ValueError(f"it marks a slice at z = {height_mm:g} mm, which the scan lacks")
+        rows, columns = ([int(at.text or "") for at in mark.iterfind(f"*/{{*}}{axis}Coord")] for axis in "yx")
+        points = np.array([[off_mm.argmin()] * len(rows), rows, columns], int).T
+        if not len(points) or points.min() < 0 or (points >= self.geometry.shape).any():
+            raise ValueError("it marks a place outside the scan")
+        return points
+
+    def centre_mm(self, voxels: Array) -> tuple[float, float, float]:
+        x, y, z = self.geometry.to_patient(voxels).mean(0).tolist()
+        return x, y, z
+
+
+def _nodule(reader: int, rois: list[Element], slices: _Slices) -> ReaderMark:
+    from skimage.draw import polygon
+
+    contours = [slices.voxels(roi) for roi in rois]
+    points = np.concatenate(contours)
+    if len(points) == len(contours):
+        return ReaderMark(reader, "small-nodule", slices.centre_mm(points))
+    corner = points.min(0)
+    enclosed, holes, lines = np.zeros((3, *(np.ptp(points, axis=0) + 1)), bool)
+    for roi, contour in zip(rois, contours, strict=True):
+        plane, rows, columns = (contour - corner).T
+        is_hole = roi.findtext("{*}inclusion", "").strip().upper() == "FALSE"
+        (holes if is_hole else enclosed)[plane[0]][polygon(rows, columns)] = True
+        lines[plane, rows, columns] = True
+    # Readers drew on the first pixels outside a nodule, so the line itself is no part of it.
+    inside = enclosed & ~holes & ~lines
+    region = Region.around(inside if inside.any() else lines, corner)
+    centre = slices.centre_mm(region.indices)
+    return ReaderMark(reader, "nodule", centre, ball_diameter_mm(region, slices.geometry), region)
+
+
+def ball_diameter_mm(region: Region, geometry: Geometry) -> float:
+    """The diameter of the ball with the region's volume."""
+    return float(np.cbrt(6 / np.pi * region.inside.sum() * np.prod(geometry.spacing_mm)))
+
+
+def _groups(nodules: list[ReaderMark]) -> list[list[ReaderMark]]:
+    """Joins marks whose balls touch, the nearest first, but never two of one reader."""
+
+    def distance_mm(pair: tuple[ReaderMark, ReaderMark]) -> float:
+        return float(np.linalg.norm(np.subtract(pair[0].position_mm, pair[1].position_mm)))
+
+    group_of = {nodule: [nodule] for nodule in nodules}
+    for pair in sorted(combinations(nodules, 2), key=distance_mm):
+        both = group_of[pair[0]] + group_of[pair[1]]
+        touch = distance_mm(pair) < sum(nodule.diameter_mm or 0 for nodule in pair) / 2
+        if touch and len({nodule.reader for nodule in both}) == len(both):
+            group_of.update(dict.fromkeys(both, both))
+    return [group for nodule, group in group_of.items() if group[0] is nodule]
+
+
+def _consensus(group: list[ReaderMark]) -> Mark:
+    voxels = np.concatenate([mark.region.indices for mark in group if mark.region])
+    corner = voxels.min(0)
+    votes = np.zeros(np.ptp(voxels, axis=0) + 1, int)
+    np.add.at(votes, tuple((voxels - corner).T), 1)
+    x, y, z = np.mean([mark.position_mm for mark in group], axis=0).tolist()
+    diameter_mm = float(np.mean([mark.diameter_mm or 0 for mark in group]))
+    region = Region.around(votes >= min(len(group) / 2, votes.max()), corner)
+    return Mark((x, y, z), diameter_mm, len(group) >= FEWEST_READERS, region)
