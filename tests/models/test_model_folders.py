@@ -48,3 +48,11 @@ def test_a_method_without_weights_is_never_served(monkeypatch, tmp_path):
 def test_a_scan_outside_the_models_range_gets_a_note():
     scan = tl.Scan.from_array([[0, 90], [-50, 20]], (3, 0.05, 0.05))
     assert "pixels measure 0.05 mm" in tl.denoise(scan).notes[0]
+
+
+def test_a_version_1_folder_opens_whole(folder):
+    stored = json.loads((folder / "card.json").read_text())
+    stored |= {"format_version": 1, "preprocessing": {"multiple": 16, "halo": 48, "scale": 1}}
+    stored.pop("decision", None)
+    (folder / "card.json").write_text(json.dumps(stored))
+    assert tl.load_model(folder).card.model_dump(mode="json", exclude_unset=True) == stored

@@ -32,6 +32,18 @@ class Region:
         """(voxels, 3) in the whole grid."""
         return np.argwhere(self.inside) + self.corner
 
+    def overlap(self, other: "Region") -> float:
+        """The share of the smaller one's voxels that the two have in common."""
+        offset = np.subtract(other.corner, self.corner)
+        low, high = np.maximum(offset, 0), np.minimum(offset + other.inside.shape, self.inside.shape)
+        if (low >= high).any():
+            return 0.0
+        shared = (
+            self.inside[tuple(map(slice, low, high))]
+            & other.inside[tuple(map(slice, low - offset, high - offset))]
+        )
+        return float(shared.sum() / min(self.inside.sum(), other.inside.sum()))
+
 
 @dataclass(frozen=True, eq=False)
 class Mark:

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy import ndimage
 
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.marks import Region
 from tomolens.core.padding import AIR_HU, PADDING_BELOW_HU
@@ -16,6 +17,8 @@ from tomolens.core.planes import as_acquired
 from tomolens.core.regrid import with_pixels, with_slices
 from tomolens.core.resample import EvenStack
 from tomolens.core.scan import Scan
+
+_MOST_VOXELS = 1e9
 
 
 def on_grid(scan: Scan, voxel_mm: tuple[float, float, float]) -> Scan:
@@ -32,6 +35,11 @@ def on_grid(scan: Scan, voxel_mm: tuple[float, float, float]) -> Scan:
     order = max(orders, key=lambda order: np.abs(steps / lengths_mm)[range(3), order].sum())
     wanted_mm = np.array(voxel_mm)[np.argsort(order)]
     shape = np.maximum(np.rint(scan.geometry.shape * lengths_mm / wanted_mm), 1).astype(int)
+    if shape.prod(dtype=float) > _MOST_VOXELS:
+        sides = " x ".join(f"{mm:,.0f}" for mm in scan.geometry.shape * lengths_mm)
+        raise TomolensError(
+            f"The scan measures {sides} mm, which is more than a whole body. Check its spacing."
+        )
     resized = _resized(scan, *shape.tolist())
 
     hu, affine = resized.hu.transpose(order), resized.geometry.affine[:, [*order, 3]].copy()

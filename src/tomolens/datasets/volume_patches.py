@@ -12,6 +12,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.slabs import thickened
 from tomolens.datasets.cache import cache_path, mapped
 
 
@@ -39,7 +40,7 @@ class Cached:
 
 @dataclass(frozen=True)
 class Pose:
-    """Where a patch lies in a volume. `matrix` takes an offset from the patch's middle to one from `centre`."""
+    """Where a patch lies in a volume. `matrix` takes offsets from its middle to offsets from `centre`."""
 
     centre: Array
     shape: tuple[int, ...]
@@ -77,16 +78,6 @@ class Pose:
     def within(self, indices: ArrayLike) -> Array:
         """(..., 3) indices of the volume as fractional indices of the patch."""
         return (indices - self.centre) @ np.linalg.inv(self.matrix).T + (np.array(self.shape) - 1) / 2
-
-
-def thickened(hu: Hu, step: float, phase: float) -> Hu:
-    """As if scanned in slices `step` voxels thick, and interpolated back. `phase`, 0 to 1, places them."""
-    count = len(hu)
-    centres = (np.arange(-1, count / step + 1) + phase) * step
-    apart = np.abs(centres[:, None] - np.arange(count))
-    averaged = np.clip((step + 1) / 2 - np.abs(centres.clip(0, count - 1)[:, None] - np.arange(count)), 0, 1)
-    matrix = np.maximum(1 - apart / step, 0).T @ (averaged / averaged.sum(1, keepdims=True))
-    return np.tensordot(matrix.astype(np.float32), hu, 1)
 
 
 def as_another_scanner(hu: Hu, rng: np.random.Generator, thickest: float, noise_hu: float = 40.0) -> Hu:

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings, problems
 
@@ -46,6 +48,15 @@ class Decision(Settings):
     bias: float
     min_score: float
     statement: str
+
+    def scores(self, logits: Array) -> Array:
+        """(n,) from (n, opinions)."""
+        return np.exp(-np.logaddexp(0, -(logits @ np.array(self.weights) + self.bias)))
+
+    def threshold(self, asked: float | None) -> float:
+        if asked is not None and not 0 <= asked <= 1:
+            raise TomolensError(f"The least score must lie between 0 and 1, not {asked}.")
+        return self.min_score if asked is None else asked
 
 
 class ScanRange(Settings):

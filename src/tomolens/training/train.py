@@ -15,7 +15,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.datasets.cache import release_files
 from tomolens.datasets.cohort import Subject
 from tomolens.datasets.patients import short_hash
-from tomolens.datasets.sampling import Sampler
+from tomolens.datasets.sampling import DataSettings, Sampler
 from tomolens.datasets.splits import Split, known_patients, patients_of, split_cohort
 from tomolens.io.output import require_apart
 from tomolens.models.card import Card
@@ -60,6 +60,7 @@ def train(
     if not fabric.is_global_zero:
         logging.getLogger("tomolens").setLevel(logging.ERROR)
     learner = Learner(recipe, fabric)
+    _require_same_grid(learner, settings)
     start = _start_from(learner, split)
     parent, cache = start.card if start else None, recipe.cache or folder.cache
     fingerprints = [[series.fingerprint for series in side] for side in (split.train, split.validation)]
@@ -131,6 +132,12 @@ def _start_from(learner: Learner, split: Split) -> Model | None:
     if seen := known_patients(split.validation, card.training_keys):
         log.info("Note: %s was trained on %s, so validation flatters it.", card.name, ", ".join(seen))
     return Model.from_folder(folder)
+
+
+def _require_same_grid(learner: Learner, settings: DataSettings) -> None:
+    data_mm, network_mm = getattr(settings, "voxel_mm", None), learner.network.voxel_mm
+    if data_mm and network_mm and tuple(data_mm) != tuple(network_mm):
+        raise TomolensError(f"data.voxel_mm is {data_mm}, but modules.network.voxel_mm is {network_mm}.")
 
 
 def _require_fit(learner: Learner, sampler: Sampler) -> None:

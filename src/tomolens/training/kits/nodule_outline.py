@@ -1,0 +1,89 @@
+"""The nodule outliner's data and validation."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.marks import Region
+from tomolens.core.parallel import ordered_map
+from tomolens.core.spread import spread
+from tomolens.datasets.cohort import Data, data_paths
+from tomolens.datasets.nodule_crops import CROPS_FILE, Crop, open_crops
+from tomolens.datasets.nodule_outlines import OutlineBlocks, OutlineData
+from tomolens.datasets.splits import Split, patients_of
+from tomolens.models.card import Score
+from tomolens.models.runtime import Model
+from tomolens.tasks.nodule_outline import BLOCK, outline
+from tomolens.training.kits.base import Kit
+from tomolens.training.validation import Check, Verdict
+
+_QUICK_CROPS, _FINAL_CROPS = 30, 200
+
+
+def outline_scores(model: Model, cohort: list[Crop], whose: str = "") -> list[Score]:
+    """Each nodule is outlined from its readers' centre, as a finding is, and compared on its own grid."""
+    from tomolens.tasks.measuring import diameters_mm
+
+    def compared(crop: Crop) -> tuple[float, float]:
+        scan, truth = crop.scan, Region.around(crop.mask)
+        region = outline(model, scan, scan.geometry.to_patient(truth.indices.mean(0)))
+        long_mm = diameters_mm(truth, scan.geometry)[0]
+        if region is None:
+            return 0.0, long_mm
+        shared = (crop.mask[region.box] & region.inside).sum()
+        error_mm = abs(diameters_mm(region, scan.geometry)[0] - long_mm)
+        return 2 * shared / (region.inside.sum() + crop.mask.sum()), error_mm
+
+    dice, errors_mm = np.transpose(list(ordered_map(compared, cohort)))
+    method = (
+        f"{len(cohort)} crops of {len(patients_of(cohort))} {whose}patients, against the readers' outlines."
+    )
+    return [
+        Score(name="Mean Dice", value=dice.mean(), method=method),
+        Score(name="Median error of the long diameter", value=np.median(errors_mm), unit="mm", method=method),
+    ]
+
+
+@dataclass(frozen=True)
+class _Validation:
+    crops: list[Crop]
+    whose: str
+
+    def check(self, model: Model) -> Check:
+        dice = self._scores(model, _QUICK_CROPS)[0].value
+        return Check({"dice": dice}, f"Dice {dice:.3f}")
+
+    def conclude(self, model: Model) -> Verdict:
+        scores = self._scores(model, _FINAL_CROPS)
+        return Verdict(scores, f"Dice {scores[0].value:.3f}")
+
+    def _scores(self, model: Model, most: int) -> list[Score]:
+        chosen = spread(range(len(self.crops)), min(most, len(self.crops)))
+        return outline_scores(model, [self.crops[number] for number in chosen], self.whose)
+
+
+class _OutlineKit(Kit):
+    settings = OutlineData
+
+    def open(self, data: Data) -> list[Crop]:
+        for path in data_paths(data):
+            if not (path / CROPS_FILE).is_file():
+                raise TomolensError(
+                    f"The outliner learns from outlined crops, and {path} has no {CROPS_FILE}."
+                )
+        return [crop for path in data_paths(data) for crop in open_crops(path)]
+
+    def sampler(
+        self, cohort: list[Crop], settings: Any, cache: Path, parent: Model | None = None
+    ) -> OutlineBlocks:
+        return OutlineBlocks(cohort, settings, BLOCK)
+
+    def validation(self, split: Split[Crop], settings: Any, cache: Path) -> _Validation:
+        whose = "validation " if split.validation else "training (not held out) "
+        return _Validation(split.validation or split.train, whose)
+
+
+OUTLINE = _OutlineKit()

@@ -1,0 +1,161 @@
+"""The nodule finder's data, its mined mistakes, and its validation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.progress import tracked
+from tomolens.core.spread import spread
+from tomolens.datasets.cohort import Data, data_paths
+from tomolens.datasets.labelled import Labelled, open_labelled
+from tomolens.datasets.nodule_crops import CROPS_FILE, Crop, open_crops
+from tomolens.datasets.nodule_hosts import Host, host_arrays, mark_rows, seeded
+from tomolens.datasets.nodule_volumes import NoduleData, NoduleVolumes
+from tomolens.datasets.splits import Split, patients_of
+from tomolens.datasets.volume_patches import Cached, cached_arrays
+from tomolens.models.runtime import Model
+from tomolens.tasks.catalogue import load_model
+from tomolens.tasks.nodule_search import THICKEST_MM, Chest, candidates
+from tomolens.training.kits.base import Kit
+from tomolens.training.kits.detection_validation import DetectionValidation, Searched
+
+Cohort = list[Labelled | Crop]
+
+# LUNA16 has 1,186 nodules in 888 scans.
+_NODULES_PER_SCAN = 1.34
+# Each search takes seconds, so a large cohort is mined and validated in part.
+_MOST_SEARCHED = 60
+_SEEDED_SLICES_MM = (1.25, 2.5)
+_DOUBTFUL_MM = 12.0
+
+
+class _NoduleKit(Kit):
+    settings = NoduleData
+
+    def open(self, data: Data) -> Cohort:
+        paths = data_paths(data)
+        folders = [path for path in paths if (path / CROPS_FILE).is_file()]
+        if len(folders) == len(paths):
+            raise TomolensError(
+                "The nodule finder needs whole chest scans beside the crops: add another --data."
+            )
+        scans = open_labelled([path for path in paths if path not in folders])
+        return [*scans, *(crop for folder in folders for crop in open_crops(folder))]
+
+    def usable(self, cohort: Cohort, settings: NoduleData) -> Cohort:
+        """A scan that nobody labelled is of use only with crops to blend into it."""
+        scans, crops = _apart(cohort)
+        thin = [one for one in scans if one.voxel_mm[0] <= THICKEST_MM and (crops or one.labelled)]
+        if not thin:
+            raise TomolensError(
+                f"The data has no scan with slices of at most {THICKEST_MM} mm"
+                + ("." if crops else " and nodule labels: LIDC's XML, LUNA16's annotations.csv, or masks.")
+            )
+        return [*thin, *crops]
+
+    def sampler(
+        self, cohort: Cohort, settings: NoduleData, cache: Path, parent: Model | None = None
+    ) -> NoduleVolumes:
+        scans, crops = _apart(cohort)
+        mined = set(spread(range(len(scans)), min(len(scans), _MOST_SEARCHED)))
+        hosts = [
+            _host(series, settings, cache, parent if number in mined else None)
+            for number, series in enumerate(tracked(scans, "Preparing", len(scans)))
+        ]
+        hosts = [host for host in hosts if len(host.arrays["anywhere"])]
+        if not hosts:
+            raise TomolensError(
+                f"No lungs were found in the scans of {', '.join(patients_of(scans)) or 'this split'}."
+            )
+        return NoduleVolumes(hosts, crops, settings)
+
+    def validation(
+        self, split: Split[Labelled | Crop], settings: NoduleData, cache: Path
+    ) -> DetectionValidation:
+        (scans, crops), (trained, trained_crops) = _apart(split.validation), _apart(split.train)
+        scans = [series for series in scans if series.labelled]
+        whose = "validation" if scans else "training (not held out)"
+        scans = scans or [series for series in trained if series.labelled] or trained
+        scans = [scans[k] for k in spread(range(len(scans)), min(len(scans), _MOST_SEARCHED))]
+        marked = crops or trained_crops or any(mark.counts for series in scans for mark in series.marks or ())
+        sampler = self.sampler([*(scans if marked else trained), *(crops or trained_crops)], settings, cache)
+        # Enough scans bring enough nodules of their own.
+        blended = [] if len(scans) >= 20 else crops
+        origin = "Trained on real nodules" + (
+            ", most of them blended into other patients' lungs." if trained_crops else "."
+        )
+        return DetectionValidation(
+            sampler,
+            partial(_searches, scans, blended, settings),
+            f"{len(scans)} {whose} scans"
+            + (" with other patients' nodules blended in (simulated)" if blended else ""),
+            origin,
+            mix=(1.0, 1.0),
+            lesions_per_scan=_NODULES_PER_SCAN,
+            false_per_scan=settings.false_per_scan,
+        )
+
+
+def _apart(cohort: Cohort) -> tuple[list[Labelled], list[Crop]]:
+    return [one for one in cohort if isinstance(one, Labelled)], [
+        one for one in cohort if isinstance(one, Crop)
+    ]
+
+
+def _chest(series: Labelled, settings: NoduleData) -> Chest:
+    # A copy, so that the cohort does not come to hold every scan.
+    return Chest.of(replace(series.best).loaded(), settings.voxel_mm)
+
+
+def _host(series: Labelled, settings: NoduleData, cache: Path, parent: Model | None) -> Host:
+    def prepared() -> dict[str, Array]:
+        chest = _chest(series, settings)
+        return host_arrays(chest.grid, chest.lungs.region)
+
+    def searched() -> dict[str, Array]:
+        assert parent is not None
+        positions_mm, logits = candidates(
+            parent, load_model(None, "nodule-patches"), _chest(series, settings)
+        )
+        return {"positions_mm": positions_mm, "logits": logits}
+
+    key = f"nodules {series.fingerprint} {settings.voxel_mm}"
+    arrays = cached_arrays(cache, key, prepared)
+    host = Host(arrays, series.voxel_mm[0], mark_rows(series.marks or [], arrays["affine"]), np.empty((0, 3)))
+    if parent is None:
+        return host
+    found = cached_arrays(cache, f"{key} {parent.identity}", searched)
+    return _with_mistakes(host, found, series.labelled, np.array(settings.voxel_mm))
+
+
+def _with_mistakes(host: Host, found: Cached, labelled: bool, voxel_mm: Array) -> Host:
+    """A scan that nobody labelled may hold nodules, so what both networks believe in is left out of it."""
+    inverse, logits = np.linalg.inv(host.arrays["affine"]), found["logits"]
+    places, marks = found["positions_mm"] @ inverse[:3, :3].T + inverse[:3, 3], host.marks
+    if not labelled:
+        believed = places[(logits[:, 0] > -1) & (logits[:, 1] > -1)]
+        marks = np.column_stack([believed, np.tile([_DOUBTFUL_MM, 0], (len(believed), 1))])
+    distances_mm = np.linalg.norm((places[:, None] - marks[:, :3]) * voxel_mm, axis=2)
+    return replace(host, marks=marks, mistakes=places[(distances_mm > marks[:, 3] / 2 + 3).all(1)])
+
+
+def _searches(
+    scans: Sequence[Labelled], crops: Sequence[Crop], settings: NoduleData, model: Model
+) -> Iterator[Searched]:
+    classifier, rng = load_model(None, "nodule-patches"), np.random.default_rng(0)
+    for series in tracked(scans, "Validating", len(scans)):
+        scan, marks = replace(series.best).loaded(), series.marks or []
+        thicknesses_mm = sorted({max(mm, series.voxel_mm[0]) for mm in _SEEDED_SLICES_MM})
+        versions = (seeded(scan, mm, marks, crops, rng) for mm in thicknesses_mm) if crops else [(scan, [])]
+        for version, added in versions:
+            yield Searched(
+                [*marks, *added], *candidates(model, classifier, Chest.of(version, settings.voxel_mm))
+            )
+
+
+NODULES = _NoduleKit()
