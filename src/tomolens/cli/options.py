@@ -27,3 +27,6 @@ Data = Annotated[
 Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")
 ]
+Recipe = Annotated[str, typer.Argument(metavar="RECIPE", help="A method's name, or a TOML file.")]
+Minutes = Annotated[float | None, typer.Option(help="Fit each run's whole schedule into this time.")]
+Preset = Annotated[str | None, typer.Option(help="A named group of settings, such as small.")]

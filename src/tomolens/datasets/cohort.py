@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
+from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.parallel import remembering
 from tomolens.core.planes import as_acquired
@@ -16,6 +17,7 @@ from tomolens.core.units import require_hu
 from tomolens.datasets.layout import Entry, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
 from tomolens.datasets.patients import KNOWN_BY_IMAGE, patient_code, public_code, short_hash
+from tomolens.io.images.opening import ImageSlices
 from tomolens.io.names import expanded
 from tomolens.io.reading import is_dicom, open_all, patient_key
 
@@ -103,7 +105,7 @@ def open_entries(entries: list[Entry]) -> list[tuple[Entry, Series]]:
         return Scan(scan.geometry, lambda index: cast(Scan, opened(number)[series][side]).slice(index).copy())
 
     cohort = [
-        (entry, _series(entry, handle(number, series, 0), handle(number, series, 1)))
+        (entry, _series(entry, handle(number, series, 0), handle(number, series, 1), opened(number)[series]))
         for number, entry in enumerate(tracked(entries, "Opening", len(entries)))
         for series in range(len(opened(number)))
     ]
@@ -133,15 +135,20 @@ def _open(entry: Entry) -> list[tuple[Scan | None, Scan | None]]:
         raise TomolensError(f"In {entry.low or entry.full}: {error}") from error
 
 
-def _series(entry: Entry, low: Scan | None, full: Scan | None) -> Series:
-    scans = [scan for scan in (low, full) if scan is not None]
-    middles = [scan.slice(len(scan) // 2) for scan in scans]
+def _series(entry: Entry, low: Scan | None, full: Scan | None, opened: Sequence[Scan | None]) -> Series:
+    scans = [scan for scan in opened if scan is not None]
+    middles = [_middle(scan) for scan in scans]
     contents = [short_hash(middle.tobytes()) for middle in middles]
     keys = {public_code(entry.patient), None if entry.listed else patient_key(scans[-1]), *contents}
     positions = scans[0].geometry.positions_mm.tobytes()
     fingerprint = short_hash(f"{contents}{low is None}".encode() + positions)
     code = KNOWN_BY_IMAGE.get(contents[-1]) or patient_code(entry.patient)
     return Series(code, code, entry.split, frozenset(filter(None, keys)), fingerprint, low, full)
+
+
+def _middle(scan: Scan) -> Hu:
+    """LUNA16 is over 100 GB of uncompressed files, which opening it must not read."""
+    return (scan.voxels.alone if isinstance(scan.voxels, ImageSlices) else scan.slice)(len(scan) // 2)
 
 
 def _merged(cohort: list[Series]) -> list[Series]:

@@ -14,7 +14,7 @@ from tomolens.io.images.opening import looks_like_mask, open_image
 from tomolens.io.lidc import lidc_digest, lidc_series_uid
 from tomolens.io.names import image_suffix
 
-TABLES = ("annotations.csv", "annotations_excluded.csv", "boxes.csv", "metadata.csv")
+TABLES = ("annotations.csv", "annotations_excluded.csv", "seriesuids.csv", "metadata.csv", "boxes.csv")
 # Where LUNA16's downloads keep their tables, seen from the folder that holds the subsets.
 _TABLE_FOLDERS = ("", "CSVFILES", "evaluationScript/annotations")
 _NOT_DICOM = re.compile(r"\.(txt|md|csv|tsv|json|html|png|jpe?g|pdf|z?raw|gz|py|npz|label)$", re.IGNORECASE)
@@ -53,7 +53,7 @@ class LabelFiles:
         return path.name.lower().removesuffix(".gz") in TABLES
 
     def update(self, other: "LabelFiles") -> None:
-        self.masks += other.masks
+        self.masks = list(dict.fromkeys(self.masks + other.masks))
         self.others += other.others
         self.xml += other.xml
         for table in (table for tables in other.tables.values() for table in tables):

@@ -1,5 +1,6 @@
 """Which scan a mask belongs to, and the lesions in it."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -12,9 +13,10 @@ import numpy as np
 from tomolens.core.errors import TomolensError
 from tomolens.core.marks import Mark, Region
 from tomolens.core.scan import Scan
-from tomolens.datasets.layout import LABEL_WORDS, is_result_folder, stem, words
+from tomolens.datasets.layout import LABEL_WORDS, is_result_folder, stem, uid_in_name, words
 from tomolens.io.lidc import ball_diameter_mm
 from tomolens.io.masks import read_mask
+from tomolens.io.names import MANIFEST
 
 _ROLES = LABEL_WORDS | {
     *("scan", "scans", "image", "images", "img", "ct", "volume", "volumes", "dicom", "nifti", "gt"),
@@ -31,6 +33,11 @@ class Place(NamedTuple):
 
     path: Path
     uids: frozenset[str] = frozenset()
+
+    @property
+    def uid(self) -> str | None:
+        """A scan's series UID, from its headers or, as in LUNA16, from its name."""
+        return min(self.uids, default=None) or uid_in_name(self.path)
 
 
 def mask_places(images: Iterable[Path], others: Iterable[str]) -> tuple[list[Place], list[Place]]:
@@ -109,6 +116,14 @@ def _key(path: Path) -> Key:
 
 def _without(unwanted: Collection[str], name: str) -> tuple[str, ...]:
     return tuple(word for word in words(stem(name).removesuffix(".dcm")) if word not in unwanted)
+
+
+def is_as_written(mask: Path) -> bool:
+    """Whether it lies in an output folder, whose manifest still has its size."""
+    try:
+        return json.loads((mask.parent / MANIFEST).read_bytes())["sizes"][mask.name] == mask.stat().st_size
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def mask_marks(path: Path, scan: Scan) -> list[Mark]:

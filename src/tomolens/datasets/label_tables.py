@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.marks import Mark
+from tomolens.datasets.layout import UID
+from tomolens.datasets.patients import public_code
 from tomolens.io.lidc import UNSIZED_MM
 from tomolens.io.tables import Row, read_csv
 
@@ -35,6 +37,21 @@ def read_submission(table: Path) -> dict[str, Array]:
     for row, numbers in _by_series(table, "probability"):
         candidates[row["seriesuid"]].append(numbers)
     return {uid: np.array(rows) for uid, rows in candidates.items()}
+
+
+def read_series_uids(table: Path) -> list[str]:
+    """LUNA16's list of its scans, which has no header."""
+    return UID.findall(table.read_text("utf-8", "replace"))
+
+
+def read_patient_codes(table: Path) -> Iterator[tuple[str, str]]:
+    """Each UID in the archive's metadata.csv, with the public case code on its line.
+
+    The cells are not split, since the archive's downloader writes unquoted decimal commas in some locales.
+    """
+    for line in table.read_text("utf-8", "replace").splitlines():
+        if code := public_code(line):
+            yield from ((uid, code) for uid in UID.findall(line))
 
 
 def read_boxes(table: Path) -> dict[Path, list[Mark]]:

@@ -25,10 +25,12 @@ LABEL_WORDS = {"mask", "masks", "label", "labels", "seg", "segmentation"}
 _LABEL_FOLDER = re.compile(r"masks?|labels?(Tr|Ts)?|seg(mentations?)?", re.IGNORECASE)
 # Hidden files, LUNA16's lung masks, and the part of a scan that a finder could not assess.
 _SET_ASIDE = re.compile(r"\.|__MACOSX|seg-lungs|not-assessed\.", re.IGNORECASE)
-_UID = re.compile(r"[12](\.\d+){4,}")
+UID = re.compile(r"[12](?:\.\d+){4,}")
 _ONE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|zip)$", re.IGNORECASE)
 _DICOM = re.compile(r"(\.(dcm|ima)|^DICOMDIR)$", re.IGNORECASE)
-_NEVER_SCANS = re.compile(r"(\.(txt|md|csv|tsv|json|xml|html|png|jpe?g|pdf|z?raw|db|ini)|^LICENSE)$", re.I)
+_NEVER_SCANS = re.compile(
+    r"(\.(txt|md|[ct]sv(\.gz)?|json|xml|html|png|jpe?g|pdf|z?raw|db|ini)|^LICENSE)$", re.I
+)
 _LIST_FILES = ("pairs.csv", "scans.csv")
 
 
@@ -104,7 +106,7 @@ def stem(name: str) -> str:
 def uid_in_name(path: Path) -> str | None:
     """The series UID that an image file is named by, as LUNA16's are."""
     name = stem(path.name)
-    return name if name != path.name and _UID.fullmatch(name) else None
+    return name if name != path.name and UID.fullmatch(name) else None
 
 
 def words(name: str) -> list[str]:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 
 _TCIA = "The Cancer Imaging Archive (Clark et al., J Digit Imaging 26:1045, 2013), CC BY: {}, doi:10.7937/{}."
-_LIDC = "LIDC-IDRI, CC BY 3.0 (Armato et al., Med Phys 38:915, 2011), doi:10.7937/K9/TCIA.2015.LO9QL9SX."
 _LIDC_UID_ROOT = "1.3.6.1.4.1.14519.5.2.1.6279.6001."
 _COLLECTIONS = {
     r"L(?:067|096|109|143|192|286|291|310|333|506)": (
@@ -13,8 +12,11 @@ _COLLECTIONS = {
         "with thanks to Dr. Cynthia McCollough, the Mayo Clinic, the AAPM, and NIBIB grants EB017095 and "
         "EB017185. Public since September 2021; no licence text was found."
     ),
-    r"LIDC-IDRI-\d{4}": _LIDC,
-    r"LUNA16-[0-9a-f]{8}": f"LUNA16 (Setio et al., Med Image Anal 42:1, 2017), made from {_LIDC}",
+    r"LIDC-IDRI-\d{4}|LUNA16-[0-9a-f]{8}": (
+        "LIDC-IDRI, CC BY 3.0 (Armato et al., Med Phys 38:915, 2011), doi:10.7937/K9/TCIA.2015.LO9QL9SX. "
+        "Any nodule labels are its radiologists', as chosen by LUNA16 "
+        "(Setio et al., Med Image Anal 42:1, 2017)."
+    ),
     r"CRLM-CT-\d{4}": _TCIA.format("Colorectal-Liver-Metastases", "QXK2-QG03"),
     r"HCC_\d{3}": _TCIA.format("HCC-TACE-Seg", "TCIA.5FNA-0924"),
     r"Pancreas-CT-CB_\d{3}": _TCIA.format("Pancreatic-CT-CBCT-SEG", "TCIA.ESHQ-4D90"),

@@ -80,10 +80,13 @@ def read_lidc(xml_path: str | PathLike[str] | Entry, scan: Scan) -> list[ReaderM
         marks = []
         for reader, session in enumerate(ElementTree.parse(stream).iterfind("{*}readingSession")):
             for nodule in session.iterfind("{*}unblindedReadNodule"):
-                if rois := nodule.findall("{*}roi"):
+                rois = nodule.findall("{*}roi")
+                if any(len(roi.findall("{*}edgeMap")) > 1 for roi in rois):
                     marks.append(_nodule(reader, rois, slices))
+                elif rois:
+                    marks += _point(reader, "small-nodule", rois, slices)
             for other in session.iterfind("{*}nonNodule"):
-                marks.append(ReaderMark(reader, "non-nodule", slices.centre_mm(slices.voxels(other))))
+                marks += _point(reader, "non-nodule", [other], slices)
     return marks
 
 
@@ -109,6 +112,10 @@ def _name(element: Element) -> str:
     return element.tag.rpartition("}")[2].lower()
 
 
+class _OffScanError(ValueError):
+    """A mark lies where the scan has no voxel."""
+
+
 @dataclass(frozen=True)
 class _Slices:
     """Finds a mark's slice by its instance UID, or else by its height."""
@@ -123,11 +130,11 @@ class _Slices:
             height_mm = float(mark.findtext("{*}imageZposition", ""))
         off_mm = np.abs(self.geometry.positions_mm[:, 2] - height_mm)
         if not off_mm.min() <= self.geometry.spacing_mm[0] / 2:
-            raise ValueError(f"it marks a slice at z = {height_mm:g} mm, which the scan lacks")
+            raise _OffScanError(f"it marks a slice at z = {height_mm:g} mm, which the scan lacks")
         rows, columns = ([int(at.text or "") for at in mark.iterfind(f"*/{{*}}{axis}Coord")] for axis in "yx")
         points = np.array([[off_mm.argmin()] * len(rows), rows, columns], int).T
         if not len(points) or points.min() < 0 or (points >= self.geometry.shape).any():
-            raise ValueError("it marks a place outside the scan")
+            raise _OffScanError("it marks a place outside the scan")
         return points
 
     def centre_mm(self, voxels: Array) -> tuple[float, float, float]:
@@ -135,13 +142,21 @@ class _Slices:
         return x, y, z
 
 
+def _point(
+    reader: int, kind: Literal["small-nodule", "non-nodule"], places: list[Element], slices: _Slices
+) -> list[ReaderMark]:
+    """Nothing for a click that missed the scan, as the collection has."""
+    try:
+        return [ReaderMark(reader, kind, slices.centre_mm(np.concatenate([*map(slices.voxels, places)])))]
+    except _OffScanError:
+        return []
+
+
 def _nodule(reader: int, rois: list[Element], slices: _Slices) -> ReaderMark:
     from skimage.draw import polygon
 
     contours = [slices.voxels(roi) for roi in rois]
     points = np.concatenate(contours)
-    if len(points) == len(contours):
-        return ReaderMark(reader, "small-nodule", slices.centre_mm(points))
     corner = points.min(0)
     enclosed, holes, lines = np.zeros((3, *(np.ptp(points, axis=0) + 1)), bool)
     for roi, contour in zip(rois, contours, strict=True):

@@ -49,7 +49,7 @@ def match(
         voxels = np.rint(geometry.to_index(points)).astype(int)
         for row, mark in zip(hits, marks, strict=True):
             if mark.region is not None:
-                row |= _inside(voxels, mark.region)
+                row |= holds(mark.region, voxels)
     order = np.argsort(-values, kind="stable")[:MOST_CANDIDATES]
     counted = hits[[mark.counts for mark in marks]][:, order]
     hit_by = np.array([order[row.argmax()] if row.any() else -1 for row in counted], int)
@@ -59,7 +59,8 @@ def match(
     return Outcome(np.append(values, -np.inf)[hit_by], values[verdicts == 0], verdicts, hit_by)
 
 
-def _inside(voxels: Array, region: Region) -> Array:
+def holds(region: Region, voxels: Array) -> Array:
+    """Which of the (n, 3) indices are voxels of the region."""
     local = voxels - region.corner
     inside = ((local >= 0) & (local < region.inside.shape)).all(1)
     inside[inside] = region.inside[tuple(local[inside].T)]
@@ -88,11 +89,17 @@ class Froc:
         """The competition performance metric: the mean sensitivity at `RATES`."""
         return float(np.mean([self.sensitivity_at(rate) for rate in RATES]))
 
-    def cpm_interval(self) -> Interval:
-        """`cpm` with its 95% limits, from resampling whole scans."""
+    def cpm_interval(self, minus: "Froc | None" = None) -> Interval:
+        """`cpm`, or its lead over another curve of the same scans, with 95% limits from resampling scans."""
+        return self._interval(RATES, minus)
 
+    def interval_at(self, false_per_scan: float) -> Interval:
+        """`sensitivity_at`, with 95% limits from resampling scans."""
+        return self._interval([false_per_scan])
+
+    def _interval(self, rates: Sequence[float], minus: "Froc | None" = None) -> Interval:
         def statistic(counts: Array) -> Array:
-            values = self._sensitivity(counts, RATES)
+            values = self._sensitivity(counts, rates) - (minus._sensitivity(counts, rates) if minus else 0)
             defined = values[~np.isnan(values)]  # a draw of only clean scans has no sensitivity
             return np.resize(defined, len(values)) if defined.size else values
 
@@ -106,6 +113,7 @@ class Froc:
 
     def _sensitivity(self, counts: Array, rates: Sequence[float]) -> Array:
         """The mean over `rates`, for each row of (draws, scans) counts of how often a scan was drawn."""
+        counts = counts.astype(float)
         weights = np.repeat(counts, [len(outcome.found) for outcome in self.outcomes], axis=1)
         cost = np.where(np.isfinite(self.found), counts @ self._false_ahead, np.nan)
         found = [(weights * (cost <= rate * len(self.outcomes))).sum(1) for rate in rates]

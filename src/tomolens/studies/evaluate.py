@@ -1,9 +1,8 @@
-"""Models scored on patients that they have not seen."""
+"""Denoisers and upscalers scored against their references."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from tomolens.core.errors import TomolensError
@@ -11,15 +10,14 @@ from tomolens.core.regrid import section
 from tomolens.core.scan import Scan
 from tomolens.datasets.cohort import Case, Series
 from tomolens.datasets.sampling import DataSettings, chosen_slices
-from tomolens.datasets.splits import known_patients, patients_of, split_cohort
+from tomolens.datasets.splits import patients_of
 from tomolens.metrics.conventions import Convention
 from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block, Table, Text
-from tomolens.studies.comparison import REFERENCE, Comparison, Method, compare_methods
-from tomolens.tasks.catalogue import load_model
+from tomolens.studies.comparison import Comparison, Method, compare_methods
 from tomolens.training.kits import images, kit_for
 
-_SPLITS = ("train", "validation", "test", "all")
+IMAGE_KITS = (images.DENOISE, images.UPSCALE, images.UPSCALE_SLICES)
 
 
 @dataclass(frozen=True)
@@ -49,45 +47,21 @@ class Evaluation:
     notes: Sequence[str]
 
     def methods_table(self) -> Table:
-        rows = [
-            [name, model.card.training if model.card else "Needs no training."]
-            for name, model in self.models.items()
-        ]
-        return Table("methods", "How each method was made", ["Method", "Training"], rows)
+        return methods_table(self.models)
 
     def blocks(self) -> list[Block]:
         return [Text("Data", self.notes), *self.comparison.blocks(), self.methods_table()]
 
 
-def unseen(
-    cohort: list[Series], models: Sequence[Model], split: str | None
-) -> tuple[list[Series], list[str]]:
-    """The series to score, and notes on the choice.
+def methods_table(models: Mapping[str, Model]) -> Table:
+    rows = [
+        [name, model.card.training if model.card else "Needs no training."] for name, model in models.items()
+    ]
+    return Table("methods", "How each method was made", ["Method", "Training"], rows)
 
-    By default these are the test patients or, where the data marks none, those that no model trained on.
-    """
-    if split not in (None, *_SPLITS):
-        raise TomolensError(f"The split is one of {', '.join(_SPLITS)}, not '{split}'.")
-    test = split_cohort(cohort).test
-    chosen = test or cohort if split is None else [s for s in cohort if split in ("all", s.split)]
-    if split == "test":
-        chosen = test
-    if not chosen:
-        raise TomolensError(f"The data marks no patient as {split}.")
-    keys = [key for model in models if model.card for key in model.card.training_keys]
-    seen = known_patients(chosen, keys)
-    if not seen:
-        return chosen, []
-    names = ", ".join(seen)
-    if split not in (None, "test"):
-        return chosen, [f"A model was trained on {names}, so these scores flatter it."]
-    left = [series for series in chosen if series.patient not in seen]
-    if test or not left:
-        raise TomolensError(
-            f"A model was trained on {names}, and cannot be tested on them. "
-            "Give other patients, or pass --split all to score them all the same."
-        )
-    return left, [f"Left out, because a model was trained on them: {names}."]
+
+def makes_images(task: str) -> bool:
+    return task in ("denoise", "upscale", "upscale-slices")
 
 
 def evaluate(
@@ -136,19 +110,6 @@ def _subset(scan: Scan, indices: list[int]) -> Scan:
     return replace(
         scan, geometry=section(scan.geometry, indices), voxels=lambda number: scan.slice(indices[number])
     )
-
-
-def labelled_models(choices: Sequence[str]) -> dict[str, Model]:
-    """Each model under its method's name or its folder's, numbered where that would repeat."""
-    models: dict[str, Model] = {}
-    taken = {
-        REFERENCE,
-        *(kit.baseline_name for kit in (images.DENOISE, images.UPSCALE, images.UPSCALE_SLICES)),
-    }
-    for number, choice in enumerate(choices, 1):
-        label = Path(choice).resolve().name
-        models[f"{label} ({number})" if label in models or label in taken else label] = load_model(choice)
-    return models
 
 
 def input_settings(models: Sequence[Model], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,17 +2,21 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.splits import split_cohort
 from tomolens.report.blocks import Block, Cell, Figure, Table, Text
 from tomolens.report.figures import Curve, Plot, line_plot
+from tomolens.studies.card_scores import columns_of, methods_of, values_of
 from tomolens.studies.comparison import MEASURES
-from tomolens.studies.evaluate import Evaluation, Scoring, evaluate
+from tomolens.studies.evaluate import Evaluation, Scoring, evaluate, makes_images
 from tomolens.studies.experiment import Experiment, Outcome, finished
 from tomolens.training.kits import kit_for
 from tomolens.training.recipe import Recipe, parse_settings, parse_value
@@ -21,17 +25,73 @@ _MEASURES = ("psnr", "ssim", "fsim", "rmse_hu", "fwhm_mm", "seconds")
 
 
 @dataclass(frozen=True)
-class Sweep:
-    """The runs for each value of `key`, by label, and the scores of those that finished."""
+class _Runs:
+    """The runs for each value of `key`, by label."""
 
     key: str
     values: Sequence[Any]
     outcomes: Mapping[str, Outcome]
-    evaluation: Evaluation
 
     @property
     def stem(self) -> str:
         return re.sub(r"\W+", "-", self.key)
+
+    def _table(
+        self,
+        measures: Sequence[str],
+        scores: Callable[[str], Sequence[Cell]],
+        caption: str,
+        *first: list[Cell],
+    ) -> Table:
+        rows = list(first)
+        for value, (label, outcome) in zip(self.values, self.outcomes.items(), strict=True):
+            cells = scores(label) if outcome.model else [None] * len(measures)
+            rows.append([str(value), outcome.status, *cells, outcome.message])
+        columns = [self.key, "Status", *measures, "Run, or why it failed"]
+        return Table(f"sweep-{self.stem}", f"Varying {self.key}", columns, rows, caption)
+
+    def _figure(
+        self,
+        measures: Sequence[str],
+        scores: Callable[[str], Sequence[float | None]],
+        baseline: str | None = None,
+    ) -> Figure:
+        numeric = all(type(value) in (int, float) for value in self.values)
+        points = list(zip(self.values if numeric else map(str, self.values), self.outcomes, strict=True))
+        x, labels = zip(*(sorted(points) if numeric else points), strict=True)
+        log_x = numeric and min(x) > 0 and max(x) >= 20 * min(x)
+        trained = np.array([scores(label) for label in labels], float)
+        plots = []
+        for column, measure in enumerate(measures):
+            curves = [Curve("trained", x, trained[:, column])]
+            if baseline:
+                curves.append(Curve(baseline, x, np.full(len(x), scores(baseline)[column]), baseline=True))
+            plots.append(Plot(curves, self.key, measure, log_x=log_x))
+        missing = [
+            f"{label} ({outcome.status})" for label, outcome in self.outcomes.items() if not outcome.model
+        ]
+        caption = f"No model, so no point: {', '.join(missing)}." if missing else ""
+        return Figure(f"sweep-{self.stem}", f"Measures against {self.key}", line_plot(*plots), caption)
+
+
+class CardSweep(_Runs):
+    """Runs compared by the validation scores in their cards."""
+
+    def blocks(self) -> list[Block]:
+        cards = {label: model.card.scores for label, model in finished(self.outcomes).items() if model.card}
+        columns = columns_of(cards.values())
+
+        def scores(label: str) -> list[float | None]:
+            return values_of(cards.get(label, []), columns)
+
+        return [self._table(columns, scores, methods_of(cards.values())), self._figure(columns, scores)]
+
+
+@dataclass(frozen=True)
+class Sweep(_Runs):
+    """Runs that make images, and the scores of those that finished."""
+
+    evaluation: Evaluation
 
     def mean(self, label: str, measure: str) -> float:
         """NaN for a run that gave no model."""
@@ -39,44 +99,24 @@ class Sweep:
         return comparison.mean(label, measure) if label in comparison.methods else math.nan
 
     def table(self) -> Table:
-        baseline = self.evaluation.baseline
-        rows: list[list[Cell]] = [[baseline, "", *(self.mean(baseline, key) for key in _MEASURES), ""]]
-        for value, (label, outcome) in zip(self.values, self.outcomes.items(), strict=True):
-            scores = [self.mean(label, key) if outcome.model else None for key in _MEASURES]
-            rows.append([str(value), outcome.status, *scores, outcome.message])
-        columns = [self.key, "Status", *(MEASURES[key] for key in _MEASURES), "Run, or why it failed"]
+        baseline, means = self.evaluation.baseline, partial(self._means, _MEASURES)
         caption = " ".join([self.evaluation.comparison.caption, *self.evaluation.notes])
-        return Table(f"sweep-{self.stem}", f"Varying {self.key}", columns, rows, caption)
+        return self._table(
+            [MEASURES[key] for key in _MEASURES], means, caption, [baseline, "", *means(baseline), ""]
+        )
 
     def plot(self, measures: Sequence[str] = _MEASURES) -> Figure:
-        numeric = all(type(value) in (int, float) for value in self.values)
-        points = list(zip(self.values if numeric else map(str, self.values), self.outcomes, strict=True))
-        x, labels = zip(*(sorted(points) if numeric else points), strict=True)
-        log_x = numeric and min(x) > 0 and max(x) >= 20 * min(x)
-        baseline = self.evaluation.baseline
-        plots = [
-            Plot(
-                [
-                    Curve("trained", x, [self.mean(label, measure) for label in labels]),
-                    Curve(baseline, x, [self.mean(baseline, measure)] * len(x), baseline=True),
-                ],
-                self.key,
-                MEASURES[measure],
-                log_x=log_x,
-            )
-            for measure in measures
-        ]
-        missing = [
-            f"{label} ({outcome.status})" for label, outcome in self.outcomes.items() if not outcome.model
-        ]
-        caption = f"No model, so no point: {', '.join(missing)}." if missing else ""
-        return Figure(f"sweep-{self.stem}", f"Measures against {self.key}", line_plot(*plots), caption)
+        headings = [MEASURES[key] for key in measures]
+        return self._figure(headings, partial(self._means, measures), self.evaluation.baseline)
 
     def pictures(self) -> list[Figure]:
         return [
             Figure(f"{self.stem}-{figure.name}", f"{figure.title}, by {self.key}", figure.png, figure.caption)
             for figure in self.evaluation.comparison.figures()
         ]
+
+    def _means(self, measures: Sequence[str], label: str) -> list[float]:
+        return [self.mean(label, measure) for measure in measures]
 
 
 def parse_variation(text: str) -> tuple[str, list[Any]]:
@@ -107,6 +147,9 @@ def sweep(
     blocks: list[Block] = [Text("Data", ["Scored on validation patients. No test patient was looked at."])]
     for key, values in variations.items():
         outcomes = {label: experiment.run(label, recipe) for label, recipe in recipes[key].items()}
+        if not makes_images(base.task):
+            blocks += CardSweep(key, values, outcomes).blocks()
+            continue
         result = Sweep(key, values, outcomes, evaluate(finished(outcomes), cohort, scoring, base.data))
         blocks += [result.table(), result.plot(), *result.pictures()]
     return blocks

@@ -72,6 +72,15 @@ class Image:
         with refusing(self.data), self._opened() as file:
             return self._read(file, self.size_bytes // self.geometry.shape[0])
 
+    def plane(self, index: int) -> Array | None:
+        """One stored (row, column) slice; None unless it can be had, and checked, without the others."""
+        if self.compression or self.is_text or self.interleaved or self.dtype.kind == "f":
+            return None
+        size_bytes = self.size_bytes // self.layers // self.geometry.shape[0]
+        with refusing(self.data), self._opened() as file:
+            file.seek(index * size_bytes, io.SEEK_CUR)
+            return self._read(file, size_bytes).reshape(self.geometry.size)
+
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         with self.data.open() as file:

@@ -55,7 +55,14 @@ class ImageSlices:
         with self._lock:
             if self._stored is None:
                 self._stored = self.image.load()[0]
-        plane = self._stored[index]
+        return self._hu(self._stored[index])
+
+    def alone(self, index: int) -> Hu:
+        """One slice, without loading the file if it is uncompressed."""
+        plane = self.image.plane(index)
+        return self(index) if plane is None else self._hu(plane)
+
+    def _hu(self, plane: Array) -> Hu:
         if (self.image.slope, self.image.intercept) != (1, 0):
             plane = plane.astype(np.float64) * self.image.slope + self.image.intercept
         return plane.astype(np.float32, order="C")

@@ -1,0 +1,92 @@
+"""What can be scored against known lesions: a model's search, or a table of someone else's candidates."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.findings import Detection
+from tomolens.core.marks import Region
+from tomolens.datasets.label_tables import read_submission
+from tomolens.datasets.labelled import Labelled
+from tomolens.models.runtime import Model
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """One scan's (n, 3) LPS positions and (n,) scores. `refusal` says why a scan was not searched."""
+
+    positions_mm: Array = field(default_factory=lambda: np.empty((0, 3)))
+    scores: Array = field(default_factory=lambda: np.empty(0))
+    regions: Sequence[Region] = ()
+    seconds: float | None = None
+    refusal: str = ""
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Attributes:
+    min_score: Its default threshold, if it has one.
+    origin: How it was made.
+    models: All that take part, each of which may have trained on a patient.
+    """
+
+    search: Callable[[Labelled], Candidates]
+    min_score: float | None
+    origin: str
+    models: Sequence[Model] = ()
+
+
+def model_finder(model: Model) -> Finder:
+    """The search that `tomolens nodules` or `tomolens bones` runs with this model, with no threshold."""
+    if model.decision is None:
+        raise TomolensError(f"The card of {model.name} has no threshold. Train it again.")
+    if model.task == "nodules":
+        from tomolens.tasks.nodules import find_nodules, nodule_models
+
+        find, models = partial(find_nodules, model=model), list(nodule_models(model).values())
+    else:
+        from tomolens.tasks.bones import find_bone_lesions
+
+        find, models = partial(find_bone_lesions, model=model), [model]
+    return Finder(partial(searched, find), model.decision.min_score, model.decision.statement, models)
+
+
+def searched(find: Callable[..., Detection], series: Labelled) -> Candidates:
+    scan = series.best.loaded()  # outside the `try`, since a damaged file is no fault of the finder
+    start = time.perf_counter()
+    try:
+        detection = find(scan, min_score=0.0)
+    except TomolensError as error:
+        return Candidates(refusal=str(error))
+    seconds = time.perf_counter() - start
+    positions_mm = np.reshape([finding.position_mm for finding in detection.findings], (-1, 3))
+    scores = np.array([finding.score for finding in detection.findings])
+    return Candidates(positions_mm, scores, detection.regions, seconds)
+
+
+def submission_finder(table: Path, cohort: Sequence[Labelled]) -> Finder:
+    """Candidates in LUNA16's form, which must be about some of `cohort`."""
+    rows = read_submission(table)
+    known = rows.keys() & {series.uid for series in cohort}
+    if not known:
+        raise TomolensError(
+            f"{table.name} has no row for any labelled scan. Its seriesuid must be a DICOM series' UID, "
+            "or the name of one of LUNA16's files."
+        )
+
+    def search(series: Labelled) -> Candidates:
+        if (own := rows.get(series.uid or "")) is None:
+            return Candidates(refusal="The table has no row for it.")
+        return Candidates(own[:, :3], own[:, 3])
+
+    origin = (
+        f"A table of candidates in {len(rows)} series, {len(known)} of them labelled in the data. "
+        "Whether its maker trained on them cannot be checked."
+    )
+    return Finder(search, None, origin)
