@@ -61,9 +61,8 @@ class Model:
     @property
     def caveats(self) -> tuple[str, ...]:
         if self.card and self.card.recipe.get("preset") == "small":
-            return (
-                f"{self.name} is a narrow, briefly trained form of its paper's network, and may shift HU.",
-            )
+            risk = "" if self.decision else ", and may shift HU"
+            return (f"{self.name} is a narrow, briefly trained form of its paper's network{risk}.",)
         return ()
 
     def notes_for(self, geometry: Geometry) -> tuple[str, ...]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from tomolens.core.errors import TomolensError, require_extra
-from tomolens.datasets.cohort import Series
 from tomolens.datasets.patients import short_hash
 from tomolens.io.output import write_atomically
 from tomolens.models.runtime import Model
@@ -30,12 +29,16 @@ class Outcome:
     status: str
     model: Model | None = None
     message: str = ""
+    folder: RunFolder | None = None
 
 
 class Experiment:
-    """Trains variants from fresh weights under `out/runs`, with `settings` applied to every one."""
+    """Trains variants from fresh weights under `out/runs`, with `settings` applied to every one.
 
-    def __init__(self, cohort: list[Series], out: Path, settings: Mapping[str, Any]) -> None:
+    `cohort` is what the kit of their task opens.
+    """
+
+    def __init__(self, cohort: list[Any], out: Path, settings: Mapping[str, Any]) -> None:
         require_extra("train", "torch", "lightning_fabric")
         if out.is_file() or (not (out / _MARKER).exists() and any(out.glob("*"))):
             raise TomolensError(
@@ -52,7 +55,7 @@ class Experiment:
         from tomolens.training.train import train
 
         # Named by what decides the result, so that a changed setting can never meet a stale run.
-        identity = str([recipe.portable(), [series.fingerprint for series in self.cohort]])
+        identity = str([recipe.portable(), [subject.fingerprint for subject in self.cohort]])
         name = f"{re.sub(r'[^a-z0-9]+', '-', recipe.method)}-{short_hash(identity.encode())[:8]}"
         folder = RunFolder(self.out / "runs" / name)
         write_atomically(self.out / _MARKER, b'{"format_version": 1}\n')
@@ -68,7 +71,7 @@ class Experiment:
                 return Outcome(record.status if record and record.message else "failed", message=str(error))
         elif record.status != "finished":
             return Outcome(record.status, message=record.message)
-        return Outcome("finished", Model.from_folder(folder.path), f"runs/{name}")
+        return Outcome("finished", Model.from_folder(folder.path), f"runs/{name}", folder)
 
     def finish(self, title: str, blocks: Sequence[Block]) -> None:
         from tomolens.datasets.cache import release_files

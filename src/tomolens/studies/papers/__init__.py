@@ -1,15 +1,17 @@
-"""Each paper's experiments. A module here is named after its paper, and has `TITLE` and `reproduce`."""
+"""Each paper's experiments. A module here is named after its paper, and has `TITLE` and `reproduce`.
+
+`reproduce(experiment, test, scoring)` gets the test patients as the kit of the paper's task opens them.
+"""
 
 from importlib import import_module
 
 from tomolens.core.errors import TomolensError
-from tomolens.datasets.cohort import Series
 from tomolens.datasets.splits import split_cohort
 from tomolens.report.blocks import Block
 from tomolens.studies.evaluate import Scoring
 from tomolens.studies.experiment import Experiment
 
-PAPERS = ("edge-multistage", "srcnn", "msrgan")
+PAPERS = ("edge-multistage", "srcnn", "msrgan", "nodule-cnn")
 
 
 def require_paper(paper: str) -> None:
@@ -20,7 +22,7 @@ def require_paper(paper: str) -> None:
 def reproduce(paper: str, experiment: Experiment, scoring: Scoring) -> list[Block]:
     """Train what the paper trains, score it on the test patients, and write the results."""
     require_paper(paper)
-    test: list[Series] = split_cohort(experiment.cohort, experiment.recipe(paper).split).test
+    test = split_cohort(experiment.cohort, experiment.recipe(paper).split).test
     if not test:
         raise TomolensError(
             "The data has no test patient. Put some in a folder called test, or name them: "
