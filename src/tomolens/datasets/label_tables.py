@@ -1,6 +1,7 @@
 """Places in tables: LUNA16's annotations and submissions, and boxes.csv."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from tomolens.io.tables import Row, read_csv
 
 _PLACE = ("coordX", "coordY", "coordZ")
 _BOX = ("x", "y", "z", "width", "height", "depth")
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b0,")
 
 
 def read_annotations(table: Path, counts: bool) -> dict[str, list[Mark]]:
@@ -57,7 +59,7 @@ def read_patient_codes(table: Path) -> Iterator[tuple[str, str]]:
 def read_boxes(table: Path) -> dict[Path, list[Mark]]:
     """Lesions by their scan's resolved path. A row with only a path says that its scan is clean."""
     marks: dict[Path, list[Mark]] = {}
-    for row in read_csv(table, required=("image_path", *_BOX)):
+    for row in _read(table, "image_path", _BOX):
         path = table.parent / row["image_path"].replace("\\", "/")
         if not (row["image_path"] and path.exists()):
             raise TomolensError(f"{table.name}, line {row.line}: there is no scan at '{row['image_path']}'.")
@@ -72,18 +74,30 @@ def read_boxes(table: Path) -> dict[Path, list[Mark]]:
 
 
 def _by_series(table: Path, last: str) -> list[tuple[Row, list[float]]]:
-    rows = read_csv(table, required=("seriesuid", *_PLACE, last))
+    rows = _read(table, "seriesuid", (*_PLACE, last))
     for row in rows:
-        if not row["seriesuid"]:
-            raise TomolensError(f"{table.name}, line {row.line}: it has no seriesuid.")
+        if not UID.fullmatch(row["seriesuid"]):
+            raise TomolensError(f"{table.name}, line {row.line}: '{row['seriesuid']}' is not a series UID.")
     return [(row, _numbers(table, row, (*_PLACE, last))) for row in rows]
+
+
+def _read(table: Path, key: str, numeric: Sequence[str]) -> list[Row]:
+    """Commas become decimal points where no number has a point, and some comma cannot mark thousands."""
+    rows = read_csv(table, required=(key, *numeric))
+    if not rows:
+        raise TomolensError(f"{table.name} has no rows under its header.")
+    cells = " ".join(row[column] for row in rows for column in numeric)
+    if "." not in cells and _DECIMAL_COMMA.search(cells):
+        for row in rows:
+            row.update({column: row[column].replace(",", ".") for column in numeric})
+    return rows
 
 
 def _numbers(table: Path, row: Row, columns: Sequence[str]) -> list[float]:
     numbers = []
     for column in columns:
         try:
-            numbers.append(float(row[column]))
+            numbers.append(float(row[column].replace("\N{MINUS SIGN}", "-")))
         except ValueError:
             numbers.append(math.nan)
         if not math.isfinite(numbers[-1]):

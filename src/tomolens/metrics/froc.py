@@ -49,7 +49,7 @@ def match(
         voxels = np.rint(geometry.to_index(points)).astype(int)
         for row, mark in zip(hits, marks, strict=True):
             if mark.region is not None:
-                row |= holds(mark.region, voxels)
+                row |= _inside(voxels, mark.region)
     order = np.argsort(-values, kind="stable")[:MOST_CANDIDATES]
     counted = hits[[mark.counts for mark in marks]][:, order]
     hit_by = np.array([order[row.argmax()] if row.any() else -1 for row in counted], int)
@@ -59,8 +59,7 @@ def match(
     return Outcome(np.append(values, -np.inf)[hit_by], values[verdicts == 0], verdicts, hit_by)
 
 
-def holds(region: Region, voxels: Array) -> Array:
-    """Which of the (n, 3) indices are voxels of the region."""
+def _inside(voxels: Array, region: Region) -> Array:
     local = voxels - region.corner
     inside = ((local >= 0) & (local < region.inside.shape)).all(1)
     inside[inside] = region.inside[tuple(local[inside].T)]

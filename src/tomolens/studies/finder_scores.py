@@ -10,14 +10,14 @@ import numpy as np
 from tomolens.core.marks import Mark, Region
 from tomolens.core.progress import tracked
 from tomolens.datasets.labelled import Labelled
-from tomolens.metrics.froc import RATES, Froc, Outcome, holds, match
+from tomolens.metrics.froc import RATES, Froc, Outcome, match
 from tomolens.metrics.intervals import Interval
 from tomolens.report.blocks import Cell, Figure, Table
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.studies.finders import Candidates, Finder
 from tomolens.studies.held_out import listed
 
-_PLOTTED_RATES = 2 ** np.linspace(-3, 3, 193)
+_RATE_NAMES = [f"{rate:g}" for rate in RATES]
 _BY_SCAN = "95% bootstrap interval by scan"
 
 
@@ -103,10 +103,9 @@ class FinderScores:
             return []
         curves = []
         for name, search in self.searches.items():
-            _, low, high = np.transpose([search.intervals.get(x, Interval(np.nan)) for x in _PLOTTED_RATES])
-            sensitivities = [*map(search.froc.sensitivity_at, _PLOTTED_RATES)]
-            curves.append(Curve(name, _PLOTTED_RATES, sensitivities, (low, high)))
-        plot = Plot(curves, "False marks a scan", "Sensitivity", log_x=True)
+            values, low, high = np.transpose([*search.intervals.values()])
+            curves.append(Curve(name, _RATE_NAMES, values, (low, high)))
+        plot = Plot(curves, "False marks a scan", "Sensitivity")
         return [Figure("froc", "FROC", line_plot(plot), f"Each bar is a {_BY_SCAN}.")]
 
     def _summary(self) -> Table:
@@ -125,7 +124,7 @@ class FinderScores:
         rows: list[list[Cell]] = [
             [name, *map(search.froc.sensitivity_at, RATES)] for name, search in self.searches.items()
         ]
-        columns = ["Method", *(f"{rate:g}" for rate in RATES)]
+        columns = ["Method", *_RATE_NAMES]
         return Table("froc", "Sensitivity by false marks a scan", columns, rows, "By LUNA16's rules.")
 
     def _differences(self) -> Table:
@@ -195,7 +194,8 @@ def _judged(series: Labelled, candidates: Candidates) -> _Judged:
 
 
 def _dice(first: Region, second: Region) -> float:
-    return float(2 * holds(first, second.indices).sum() / (first.inside.sum() + second.inside.sum()))
+    sizes = int(first.inside.sum()), int(second.inside.sum())
+    return 2 * first.overlap(second) * min(sizes) / sum(sizes)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
