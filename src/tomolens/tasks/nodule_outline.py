@@ -12,6 +12,8 @@ from tomolens.models.runtime import Model
 BLOCK = (16, 40, 40)
 # The network always sees one block. A nodule that overflows it is shown again on a coarser grid.
 ZOOMS = (1.0, 1.5, 2.25)
+# At one half, outlines of the validation crops lose their spurs, and a millimetre of long diameter.
+_LEVEL = 0.37
 
 
 def outline(model: Model, scan: Scan, position_mm: ArrayLike) -> Region | None:
@@ -28,8 +30,10 @@ def outline(model: Model, scan: Scan, position_mm: ArrayLike) -> Region | None:
         seed = np.unravel_index((np.minimum(logits, 4) - 2 * distances_mm).argmax(), BLOCK)
         # A finding always has an outline, however faint the network thinks it.
         chance = 1 / (1 + np.exp(-np.clip(logits - min(logits[seed] - 1, 0), -60, 60) / 2))
-        parts = ndimage.label(chance > 0.5)[0]
+        parts = ndimage.label(chance > _LEVEL)[0]
         inside = parts == parts[seed]
         if inside[1:-1, 3:-3, 3:-3].sum() == inside.sum():
             break
-    return carried(np.where(inside | (parts == 0), chance, 0), (0, 0, 0), block.geometry, scan.geometry)
+    return carried(
+        np.where(inside | (parts == 0), chance, 0), (0, 0, 0), block.geometry, scan.geometry, _LEVEL
+    )
