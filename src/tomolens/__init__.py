@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 from tomolens.version import __version__
 
 if TYPE_CHECKING:
-    from tomolens.api import denoise, simulate_dose, train, upscale
+    from tomolens.api import denoise, find_bone_lesions, find_nodules, simulate_dose, train, upscale, write
     from tomolens.core.errors import TomolensError
-    from tomolens.core.findings import Finding, Mask
+    from tomolens.core.findings import Detection, Finding, Mask
     from tomolens.core.geometry import Geometry
     from tomolens.core.scan import Scan
     from tomolens.io.masks import read_mask, write_mask
     from tomolens.io.reading import read
-    from tomolens.io.writing import write
     from tomolens.models.runtime import Model
     from tomolens.tasks.catalogue import load_model
 
 __all__ = [
+    "Detection",
     "Finding",
     "Geometry",
     "Mask",
@@ -29,6 +29,8 @@ __all__ = [
     "TomolensError",
     "__version__",
     "denoise",
+    "find_bone_lesions",
+    "find_nodules",
     "load_model",
     "read",
     "read_mask",
@@ -40,6 +42,7 @@ __all__ = [
 ]
 _HOMES = {
     "TomolensError": "core.errors",
+    "Detection": "core.findings",
     "Finding": "core.findings",
     "Mask": "core.findings",
     "Geometry": "core.geometry",
@@ -47,7 +50,6 @@ _HOMES = {
     "read_mask": "io.masks",
     "write_mask": "io.masks",
     "read": "io.reading",
-    "write": "io.writing",
 }
 
 

@@ -1,18 +1,24 @@
 """The functions that `import tomolens` offers. Each returns its result whole, in memory."""
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tomolens.core.errors import require_extra
+from tomolens.core.findings import Detection
 from tomolens.core.scan import Scan
 from tomolens.io.names import expanded
+from tomolens.io.output import require_apart, staged_output
 from tomolens.models.runtime import Model
 from tomolens.tasks.catalogue import ModelChoice, load_model
 
 if TYPE_CHECKING:
     from tomolens.datasets.cohort import Data
+
+_log = logging.getLogger(__name__)
 
 
 def denoise(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Scan:
@@ -52,6 +58,47 @@ def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
     return simulate(scan, dose, seed).loaded()
 
 
+def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
+    """Search the lungs of a chest scan for nodules.
+
+    Args:
+        model: A method's name, a run's folder or a `Model`, in place of the shipped one for its part.
+        min_score: The least score to keep, from 0 to 1. By default the model's own threshold.
+    """
+    from tomolens.tasks.nodules import find_nodules
+
+    return find_nodules(scan, model, min_score)
+
+
+def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
+    """Search the skeleton for lytic, sclerotic and mixed lesions. The arguments are `find_nodules`'s."""
+    from tomolens.tasks.bones import find_bone_lesions
+
+    return find_bone_lesions(scan, model, min_score)
+
+
+def write(scan: Scan | Detection, out: str | PathLike[str], overwrite: bool = False) -> Path:
+    """Write a scan, or what a search of one found, and return `out`.
+
+    Args:
+        out: One image file, if it has an image suffix; for findings, that is their mask. Otherwise a
+            folder. A scan goes in `dicom/` if it came from DICOM and in `image.nii.gz` if not. Findings
+            get all that `tomolens nodules` writes.
+        overwrite: Replace what Tomolens wrote there before.
+    """
+    from tomolens.io import writing
+
+    if not isinstance(scan, Detection):
+        return writing.write(scan, out, overwrite)
+    from tomolens.report.detections import write_detection
+
+    with staged_output(out, overwrite, writing.inputs_of(scan.scan)) as staged:
+        written = write_detection(scan, staged)
+    for note in written.notes[len(scan.notes) :]:
+        _log.warning("Note: %s", note)
+    return expanded(out)
+
+
 def train(
     recipe: str | Path,
     data: "Data",
@@ -75,7 +122,6 @@ def train(
     """
     started = time.monotonic()
     from tomolens.datasets.cohort import data_paths
-    from tomolens.io.output import require_apart
     from tomolens.training.kits import kit_for
     from tomolens.training.recipe import load_recipe, shorthands
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tomolens.core.scan import Scan
 from tomolens.io.writing import write_into
 from tomolens.jobs import Denoise, Upscale, write_result
 from tomolens.metrics.image import psnr
@@ -20,7 +21,8 @@ def run_demo(folder: Path) -> str:
     write_into(low, folder / "low-dose.nii.gz")
     for name in ("denoised", "upscaled"):
         (folder / name).mkdir()
-    clean = write_result(Denoise(), low, folder / "denoised").loaded()
+    clean = write_result(Denoise(), low, folder / "denoised")
+    assert isinstance(clean, Scan)
     write_result(Upscale(scale=2, slice_mm=3.0), body_phantom(20, 192, 6.0), folder / "upscaled")
 
     middle = len(truth) // 2

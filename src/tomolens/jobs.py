@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import Field, TypeAdapter, ValidationError
 
 from tomolens.core.errors import TomolensError
+from tomolens.core.findings import Detection
 from tomolens.core.scan import Scan
 from tomolens.core.settings import problems
 from tomolens.io.names import expanded, image_suffix
@@ -27,6 +28,10 @@ class _Task:
     def slicewise(self) -> bool:
         """Whether each slice gives one image, whatever the other slices hold."""
         return False
+
+    def settings(self) -> dict[str, Any]:
+        """What decides the result, apart from the models."""
+        return {key: value for key, value in vars(self).items() if key not in ("task", "model")}
 
 
 @dataclass(frozen=True)
@@ -79,8 +84,52 @@ class Simulate(_Task):
         return simulate(scan, self.dose, self.seed)
 
 
-# A task with its settings. Calling one gives its result for a scan, computed as it is written.
-Job = Denoise | Upscale | Simulate
+@dataclass(frozen=True)
+class Search(_Task):
+    """A task that gives findings."""
+
+    model: str | None = None
+    min_score: Annotated[float, Field(ge=0, le=1)] | None = None
+
+    def settings(self) -> dict[str, Any]:
+        # A card's default threshold may change while its network, and so its checksum, does not.
+        decision = next((model.decision for model in self.models() if model.decision), None)
+        return {"min_score": decision.threshold(self.min_score) if decision else self.min_score}
+
+    def models(self) -> list[Model]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Nodules(Search):
+    task: Literal["nodules"] = "nodules"
+
+    def models(self) -> list[Model]:
+        from tomolens.tasks.nodules import nodule_models  # SciPy is slow to import
+
+        return list(nodule_models(self.model).values())
+
+    def __call__(self, scan: Scan) -> Detection:
+        from tomolens.tasks.nodules import find_nodules
+
+        return find_nodules(scan, self.model, self.min_score)
+
+
+@dataclass(frozen=True)
+class Bones(Search):
+    task: Literal["bones"] = "bones"
+
+    def models(self) -> list[Model]:
+        return [load_model(self.model, "bones")]
+
+    def __call__(self, scan: Scan) -> Detection:
+        from tomolens.tasks.bones import find_bone_lesions  # SciPy is slow to import
+
+        return find_bone_lesions(scan, self.model, self.min_score)
+
+
+# A task with its settings. Calling one gives its findings, or a scan that is computed as it is written.
+Job = Denoise | Upscale | Simulate | Nodules | Bones
 _TITLES = {"denoise": "Denoising", "upscale": "Upscaling", "simulate": "Simulated low dose"}
 
 
@@ -115,9 +164,8 @@ def _located(model: str, folder: Path) -> str:
 
 def describe(job: Job) -> str:
     """All that decides a job's result. A model counts by its checksum, wherever it lies."""
-    settings = {key: value for key, value in asdict(job).items() if key not in ("task", "model")}
     parts = [job.task, *(f"model {model.identity}" for model in job.models())]
-    return ", ".join(parts + [f"{key} {value}" for key, value in settings.items() if value is not None])
+    return ", ".join(parts + [f"{key} {value}" for key, value in job.settings().items() if value is not None])
 
 
 def job_key(job: Job) -> str:
@@ -127,15 +175,20 @@ def job_key(job: Job) -> str:
 
 def run_job(
     job: Job, source: Path, out: Path, series: str | None = None, overwrite: bool = False, report: bool = True
-) -> Scan:
+) -> Scan | Detection:
     """Read `source`, and write the result to `out`, whole or not at all. Returns it, for its notes."""
-    job.models()
+    describe(job)  # A bad model or threshold is refused before anything is read.
     with staged_output(out, overwrite, [source]) as staged:
         return write_result(job, open_scan(source, series), staged, report)
 
 
-def write_result(job: Job, scan: Scan, staged: Path, report: bool = True) -> Scan:
+def write_result(job: Job, scan: Scan, staged: Path, report: bool = True) -> Scan | Detection:
     """Process `scan` into a path from `staged_output`, with a report if that is a folder."""
+    if isinstance(job, Nodules | Bones):
+        from tomolens.report.detections import write_detection
+
+        # The search, the measures and the pictures each visit the slices, so they are decoded once.
+        return write_detection(job(scan.loaded()), staged, report)
     if not report or image_suffix(staged):
         result = job(scan)
         write_into(result, staged)

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tomolens.jobs import Denoise
+from tomolens.jobs import Denoise, Nodules
 
 CRASHES, WAITS, RAISES = 2, 3, 7
 
@@ -50,31 +50,13 @@ class Odd(Denoise):
 
 
 @dataclass(frozen=True)
-class Detect(Denoise):
-    """Leaves a segmentation, a report and a table beside its images, as a detector does."""
-
-    spool: str = ""
-
-    @property
-    def slicewise(self):
-        return False
+class Detect(Nodules):
+    """Takes each bright spot for a nodule."""
 
     def models(self):
         return []
 
     def __call__(self, scan):
-        import numpy as np
+        from tests.detections import bright_spots
 
-        from tomolens.core.findings import Finding, Mask
-        from tomolens.io.seg import write_seg
-        from tomolens.io.sr import write_sr
-
-        (out,) = Path(self.spool).glob("work/*/written/1")
-        labels = np.zeros(scan.geometry.shape, np.uint8)
-        labels[1, 4:8, 4:8] = 1
-        mask, centre = Mask(labels, scan.geometry), tuple(scan.geometry.to_patient((1, 5.5, 5.5)))
-        findings = [Finding(1, "nodule", centre, 3.0, 0.9, 18.0, 40.0)]
-        write_seg(scan, mask, findings, out / "seg.dcm", "test")
-        write_sr(scan, mask, findings, out / "sr.dcm", "test")
-        (out / "findings.csv").write_text("score\n0.9\n", encoding="utf-8")
-        return scan.with_hu(scan.hu)
+        return bright_spots(scan, self.min_score or 0)

@@ -98,7 +98,8 @@ class Archive:
         self._ae = AE("PACS")
 
     def start(self, syntax=uids.ExplicitVRLittleEndian, tls=None):
-        self._ae.add_supported_context(uids.CTImageStorage, syntax)
+        for sop_class in (uids.CTImageStorage, uids.SegmentationStorage, uids.Comprehensive3DSRStorage):
+            self._ae.add_supported_context(sop_class, syntax)
         handlers = [(evt.EVT_C_STORE, self._store)]
         self._ae.start_server((HOST, self.port), block=False, ssl_context=tls, evt_handlers=handlers)
         return self

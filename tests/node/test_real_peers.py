@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from tests.batch.odd_jobs import Detect, until
+from tests.detections import spotted_hu
 from tests.dicom_factory import body_hu, ct_slices, save
 from tests.node.peers import HOST, free_port, is_listening, started, states
 from tomolens.jobs import Denoise
@@ -44,12 +45,10 @@ def orthanc(program, tmp_path):
         yield dicom_port, get
 
 
-def test_images_seg_and_report_arrive_in_the_sources_study(node, spool, orthanc, program, tmp_path):
+def test_seg_and_report_arrive_in_the_sources_study(node, spool, orthanc, program, tmp_path):
     archive_port, get = orthanc
-    port = node(
-        Detect(spool=str(spool)), Destination("PACS", HOST, archive_port), keep_seconds=0, quiet_seconds=2
-    )
-    files = sorted(save(ct_slices(), tmp_path / "in").iterdir())
+    port = node(Detect(), Destination("PACS", HOST, archive_port), keep_seconds=0, quiet_seconds=2)
+    files = sorted(save(ct_slices(spotted_hu()), tmp_path / "in").iterdir())
     call(program("echoscu"), port)
     call(program("storescu"), archive_port, *files, called="PACS")
     call(program("storescu"), port, *files)
@@ -57,13 +56,13 @@ def test_images_seg_and_report_arrive_in_the_sources_study(node, spool, orthanc,
     (study,) = json.loads(get("/studies"))
     series = json.loads(get(f"/studies/{study}/series"))
     kinds = sorted((one["MainDicomTags"]["Modality"], len(one["Instances"])) for one in series)
-    assert kinds == [("CT", 5), ("CT", 5), ("SEG", 1), ("SR", 1)]
+    assert kinds == [("CT", 8), ("SEG", 1), ("SR", 1)]
 
     results = [one["Instances"][0] for one in series if one["MainDicomTags"]["SeriesNumber"] != "2"]
     for name in results:
         (tmp_path / name).write_bytes(get(f"/instances/{name}/file"))
     call(program("storescu"), port, "-R", *(tmp_path / name for name in results))
-    assert len(results) == 3 and not states(spool)
+    assert len(results) == 2 and not states(spool)
 
 
 def test_compressed_images_from_dcmtk_keep_their_values(node, archive, spool, program, tmp_path):

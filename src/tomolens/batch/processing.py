@@ -10,10 +10,12 @@ from tomolens.batch.studies import Study
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings
 from tomolens.io.entries import Entry, list_entries
+from tomolens.io.finding_tables import read_record
 from tomolens.io.found import Found
+from tomolens.io.names import MASK_FILE
 from tomolens.io.output import staged_output
 from tomolens.io.surveying import Survey, survey
-from tomolens.jobs import Job, job_key, write_result
+from tomolens.jobs import Job, Search, job_key, write_result
 from tomolens.report.page import REPORT_FILE
 from tomolens.unattended.storage import Stored
 from tomolens.unattended.worker import reason_for
@@ -127,11 +129,15 @@ def _is_other(study: Study, found: Survey) -> bool:
 
 def _is_intact(order: Order, outcome: Outcome) -> bool:
     result = order.result(outcome.scan)
+    if isinstance(order.job, Search) and not (read_record(result) and (result / MASK_FILE).is_file()):
+        return False
     return _size(result) >= outcome.size and (not order.report or (result / REPORT_FILE).is_file())
 
 
 def _size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("[!.]*") if path.is_file())
+    """Without the mask, which people correct in place."""
+    files = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != MASK_FILE)
+    return sum(path.stat().st_size for path in files)
 
 
 def _stamp(path: Path) -> str:

@@ -7,13 +7,14 @@ from contextlib import closing
 from pathlib import Path
 
 from tomolens.batch.dispatch import on_cluster, on_this_machine
+from tomolens.batch.findings import require_free
 from tomolens.batch.processing import NOT_RUN, RECORDS, Order, Outcome
 from tomolens.batch.studies import find_studies
 from tomolens.batch.summary import INDEX_FILE, STATUS_FILE, Rows, write_summary
 from tomolens.core.errors import TomolensError, require_extra
 from tomolens.io.names import UNFINISHED, image_suffix
 from tomolens.io.output import write_atomically
-from tomolens.jobs import Job, describe, job_key
+from tomolens.jobs import Job, Search, describe, job_key
 from tomolens.unattended.storage import claimed
 
 _log = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ def run_batch(
         require_extra("cluster", "dask", "distributed")
     studies = find_studies(source)
     _check_out(out, [source, *(study.path for study in studies)])
+    if isinstance(job, Search):
+        require_free(out)
     out, description = out.absolute(), describe(job)
     # A folder for each model and settings, so that one run never replaces another's results.
     folder = out / job_key(job)

@@ -4,9 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from tomolens.batch.findings import write_findings
 from tomolens.batch.processing import DONE, NO_CT, Order, Outcome
+from tomolens.core.findings import CANDIDATES
+from tomolens.io.finding_tables import CSV_FILE, Record
 from tomolens.io.tables import write_csv
-from tomolens.report.blocks import Cell, Link, Table, Text
+from tomolens.jobs import Search
+from tomolens.report.blocks import Block, Cell, Link, Table, Text
 from tomolens.report.page import REPORT_FILE, sections, write_page
 
 STATUS_FILE, INDEX_FILE = "status.csv", "index.html"
@@ -37,7 +41,25 @@ def write_summary(out: Path, description: str, rows: Rows) -> None:
         )
         has_report = result and (out / result / REPORT_FILE).is_file()
         index.append([*first, Link("Report", f"{result}/{REPORT_FILE}") if has_report else None, notes])
-    write_csv(out / STATUS_FILE, _COLUMNS, table)
     about = [f"{description}.", totals(rows), f"{STATUS_FILE} gives each study's path, and why any failed."]
-    scans = Table("status", "Scans", ("Study", "Scan", "Status", "Report", "Notes"), index)
-    write_page(out / INDEX_FILE, "Batch", sections([Text("Task", about), scans]))
+    columns, headings = list(_COLUMNS), ["Study", "Scan", "Status", "Report", "Notes"]
+    blocks: list[Block] = [Text("Task", about)]
+    if any(isinstance(order.job, Search) for order, _ in rows):
+        briefs = write_findings(out, rows)
+        columns += ["findings", "total_volume_mm3"]
+        headings[3:3] = ["Candidates", "Volume (mm³)"]
+        for brief, in_table, in_index in zip(briefs, table, index, strict=True):
+            in_table += [brief["findings"], brief["total_volume_mm3"]] if brief else [None, None]
+            in_index[3:3] = [brief["findings"], round(brief["total_volume_mm3"])] if brief else [None, None]
+        blocks.append(_findings_text([brief for brief in briefs if brief]))
+    write_csv(out / STATUS_FILE, columns, table)
+    write_page(out / INDEX_FILE, "Batch", sections([*blocks, Table("status", "Scans", headings, index)]))
+
+
+def _findings_text(briefs: Sequence[Record]) -> Text:
+    counts = [brief["findings"] for brief in briefs]
+    found = (
+        f"Candidates: {sum(counts):,}, in {sum(map(bool, counts)):,} of the {len(counts):,} scans that were "
+        f"searched. {CSV_FILE} has a row for each."
+    )
+    return Text("Findings", [found, CANDIDATES, *dict.fromkeys(brief["statement"] for brief in briefs)])

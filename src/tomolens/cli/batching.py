@@ -36,7 +36,9 @@ def task_settings(arguments: list[str]) -> dict[str, list[str]]:
 @app.command(context_settings=WITH_TASK_OPTIONS, epilog=TASK_OPTIONS)
 def batch(
     context: typer.Context,
-    task: Annotated[str, typer.Argument(metavar="TASK", help="Such as denoise.")],
+    task: Annotated[
+        str, typer.Argument(metavar="TASK", help="denoise, upscale, nodules, bones or simulate.")
+    ],
     source: Annotated[
         Path, typer.Argument(metavar="INPUT", help="A folder tree of studies, or a CSV with a path column.")
     ],
@@ -58,13 +60,15 @@ def batch(
         raise typer.BadParameter("--workers is for this machine; a cluster has its own.")
     from tomolens.batch.running import run_batch
     from tomolens.batch.summary import INDEX_FILE, STATUS_FILE, count_failed, totals
+    from tomolens.io.finding_tables import CSV_FILE
     from tomolens.io.names import expanded
-    from tomolens.jobs import make_job
+    from tomolens.jobs import Search, make_job
 
     job, out = make_job(task, task_settings(context.args)), expanded(out)
     rows = run_batch(job, expanded(source), out, scheduler, workers, timeout_minutes, not no_report)
     say(totals(rows))
-    print(out / STATUS_FILE, out / INDEX_FILE, sep="\n")
+    findings = [out / CSV_FILE] if isinstance(job, Search) else []
+    print(out / STATUS_FILE, *findings, out / INDEX_FILE, sep="\n")
     if count_failed(rows):
         say(f"Error: Not every study was processed. {out / STATUS_FILE} says which, and why.")
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""The commands that turn one scan into another, and `demo` and `models`."""
+"""The commands that process one scan, and `demo` and `models`."""
 
 import json
 from pathlib import Path
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 NoReport = Annotated[bool, typer.Option("--no-report", help="Skip report.html.")]
+FindingsOut = Annotated[
+    Path, typer.Argument(metavar="OUT", help="A folder to make, or an image file for the mask alone.")
+]
+MinScore = Annotated[
+    float | None,
+    typer.Option(metavar="S", help="The least score to keep, from 0 to 1.  [default: the model's own]"),
+]
 
 
 @app.command()
@@ -70,6 +77,38 @@ def upscale(
 
 
 @app.command()
+def nodules(
+    source: Input,
+    out: FindingsOut,
+    min_score: MinScore = None,
+    model: ModelName = None,
+    series: Series = None,
+    overwrite: Overwrite = False,
+    no_report: NoReport = False,
+) -> None:
+    """Find and outline lung nodules in a chest scan."""
+    from tomolens.jobs import Nodules
+
+    _run(Nodules(model, min_score), source, out, series, overwrite, no_report)
+
+
+@app.command()
+def bones(
+    source: Input,
+    out: FindingsOut,
+    min_score: MinScore = None,
+    model: ModelName = None,
+    series: Series = None,
+    overwrite: Overwrite = False,
+    no_report: NoReport = False,
+) -> None:
+    """Find and outline bone lesions."""
+    from tomolens.jobs import Bones
+
+    _run(Bones(model, min_score), source, out, series, overwrite, no_report)
+
+
+@app.command()
 def simulate(
     source: Input,
     out: Out,
@@ -99,7 +138,10 @@ def models(as_json: Json = False) -> None:
 
 
 def _run(job: "Job", source: Path, out: Path, series: str | None, overwrite: bool, no_report: bool) -> None:
-    from tomolens.jobs import run_job
+    from tomolens.jobs import Search, run_job
 
-    say_notes(run_job(job, source, out, series, overwrite, not no_report).notes)
+    result = run_job(job, source, out, series, overwrite, not no_report)
+    say_notes(result.notes)
+    if isinstance(job, Search):
+        print(result)
     print(out)

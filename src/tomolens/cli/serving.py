@@ -18,7 +18,10 @@ def serve(
     context: typer.Context,
     spool: Annotated[Path, typer.Option(metavar="DIR", help="Where images wait. Keep it across restarts.")],
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="The port to listen on.")] = 11112,
-    task: Annotated[str | None, typer.Option("--task", metavar="TASK", help="Such as denoise.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option("--task", metavar="TASK", help="denoise, upscale, nodules, bones or simulate."),
+    ] = None,
     forward: Annotated[str | None, typer.Option(metavar="AET@HOST:PORT", help="Where results go.")] = None,
     ae_title: Annotated[str | None, typer.Option(metavar="AET", help="[default: TOMOLENS]")] = None,
     routes: Annotated[

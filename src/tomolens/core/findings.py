@@ -12,6 +12,7 @@ from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.marks import Region
+from tomolens.core.resample import voxel_mm3
 from tomolens.core.scan import Scan
 
 CANDIDATES = "Findings are candidates for a reader to review, never a diagnosis or an all-clear."
@@ -111,6 +112,13 @@ class Detection:
     @property
     def total_volume_mm3(self) -> float:
         return float(sum(finding.volume_mm3 for finding in self.findings))
+
+    @cached_property
+    def not_assessed_mm3(self) -> float:
+        if self.not_assessed is None:
+            return 0.0
+        counts = [np.count_nonzero(plane) for plane in self.not_assessed.labels]
+        return float(counts @ voxel_mm3(self.scan.geometry))
 
     @property
     def model(self) -> str:

@@ -35,6 +35,17 @@ def runs(geometry: Geometry) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
+def voxel_mm3(geometry: Geometry) -> Array:
+    """(slices,) volumes. A voxel reaches halfway to its neighbours, but not into a hole in the stack."""
+    depths_mm = geometry.positions_mm @ geometry.normal
+    lone_mm = geometry.spacing_mm[0] if geometry.is_regular else geometry.thickness_mm
+    slabs_mm = [
+        np.abs(np.gradient(depths_mm[run])) if len(run) > 1 else [lone_mm or geometry.spacing_mm[0]]
+        for run in runs(geometry)
+    ]
+    return np.concatenate(slabs_mm) * np.linalg.norm(np.cross(geometry.row_step_mm, geometry.column_step_mm))
+
+
 def transposed(scan: Scan, order: Sequence[int]) -> Scan:
     """The scan with its axes in `order`, as in `numpy.transpose`. Loads it; no voxel moves in the patient."""
     order = tuple(order)

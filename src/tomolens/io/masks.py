@@ -19,6 +19,7 @@ from tomolens.io.images.image import Image
 from tomolens.io.images.marks import Marks
 from tomolens.io.images.opening import open_image
 from tomolens.io.images.saving import save_image
+from tomolens.io.itk_snap import squared
 from tomolens.io.names import expanded, image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.placing import LabelCanvas
@@ -53,20 +54,25 @@ def write_mask(mask: Mask, path: str | PathLike[str], overwrite: bool = False) -
     """Write an image file on the grid that the mask's scan has as an image file."""
     if not image_suffix(Path(path)):
         raise TomolensError(f"{path} must end in .nii.gz, .nii, .nrrd or .mha.")
-    labels = _whole(mask.labels, "The mask")
-    even = None if mask.geometry.is_regular else even_stack(mask.geometry)
     with staged_output(path, overwrite) as staged:
-        save_image(
-            staged,
-            even.geometry if even else mask.geometry,
-            lambda index: even.labels(labels, index) if even else labels[index],
-            "Write",
-            labels.dtype.newbyteorder("<").str,
-            Marks(),
-        )
+        save_mask(mask, staged, Marks())
     for note in image_notes(mask.geometry, Path(path)):
         _log.warning("Note: %s", note)
     return expanded(path)
+
+
+def save_mask(mask: Mask, path: Path, marks: Marks) -> None:
+    """`write_mask` to a staged path."""
+    labels = _whole(mask.labels, "The mask")
+    even = None if mask.geometry.is_regular else even_stack(mask.geometry)
+    save_image(
+        path,
+        even.geometry if even else mask.geometry,
+        lambda index: even.labels(labels, index) if even else labels[index],
+        "Write",
+        labels.dtype.newbyteorder("<").str,
+        marks,
+    )
 
 
 def _whole(values: Array, name: str) -> Array:
@@ -97,12 +103,16 @@ def _paint_image(image: Image, canvas: LabelCanvas) -> dict[int, str]:
 
 
 def _paint(canvas: LabelCanvas, labels: Array, geometry: Geometry) -> None:
-    if not canvas.geometry.is_regular:
-        even = EvenStack(canvas.geometry)
-        if even.geometry.matches(geometry):  # drawn on our conversion of an uneven scan
-            canvas.paint_slices(enumerate(even.restored_labels(labels)))
-            return
-    canvas.paint(labels, geometry)
+    own = canvas.geometry
+    even = None if own.is_regular else EvenStack(own)
+    if even and (even.geometry.matches(geometry) or squared(even.geometry).matches(geometry)):
+        # Drawn on our conversion of an uneven scan.
+        canvas.paint_slices(enumerate(even.restored_labels(labels)))
+    elif squared(own).matches(geometry):
+        # Drawn slice for slice in a program built on ITK, which ignores tilt and uneven gaps.
+        canvas.paint_slices(enumerate(labels))
+    else:
+        canvas.paint(labels, geometry)
 
 
 def _slicer_segments(fields: Mapping[str, str]) -> list[tuple[int, int, str]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import highdicom
 import numpy as np
+from highdicom.color import CIELabColor
 from highdicom.seg import Segmentation, SegmentDescription
 from pydicom.sr.coding import Code
 
@@ -13,6 +14,7 @@ from tomolens.core.findings import Finding, Mask
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.encoding import decimal, new_uid
 from tomolens.io.dicom.evidence import EQUIPMENT, Evidence, finding_name, kind_code, short_text, tracking_uid
+from tomolens.io.itk_snap import label_colour
 from tomolens.io.names import expanded
 from tomolens.version import __version__
 
@@ -21,7 +23,12 @@ _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
 def write_seg(
-    scan: Scan, mask: Mask, findings: Sequence[Finding], path: str | PathLike[str], algorithm: str
+    scan: Scan,
+    mask: Mask,
+    findings: Sequence[Finding],
+    path: str | PathLike[str],
+    algorithm: str,
+    comment: str = "",
 ) -> Path:
     """One segment a label, numbered from 1 in the labels' order, each frame referring to its source slice.
 
@@ -30,6 +37,7 @@ def write_seg(
     Args:
         scan: Read from DICOM; `mask` must be on its grid.
         algorithm: The model's name.
+        comment: What must be said with the result. It goes in Image Comments and each segment's description.
     """
     evidence = Evidence(scan, mask)
     # Only the slices in use: highdicom visits every slice that it is given, once for each segment.
@@ -61,8 +69,16 @@ def write_seg(
     measures = seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
     measures.SpacingBetweenSlices = decimal(round(mask.geometry.spacing_mm[0], 6))
     seg.pop("DimensionOrganizationType", None)
+    if comment:
+        seg.ImageComments = _cut(comment, 10240)
+        for segment in seg.SegmentSequence:
+            segment.SegmentDescription = _cut(comment, 1024)
     evidence.save(seg, Path(path))
     return expanded(path)
+
+
+def _cut(text: str, most_bytes: int) -> str:
+    return " ".join(text.split()).encode()[:most_bytes].decode(errors="ignore")
 
 
 def _segment(
@@ -77,6 +93,7 @@ def _segment(
         algorithm_identification=highdicom.AlgorithmIdentificationSequence(
             short_text(algorithm), _ARTIFICIAL_INTELLIGENCE, __version__
         ),
+        display_color=CIELabColor.from_rgb(*label_colour(number)),
         tracking_id=finding_name(finding) if finding else None,
         tracking_uid=tracking_uid(evidence, finding) if finding else None,
     )

@@ -25,3 +25,10 @@ class Source:
     geometry: Geometry
     frames: "tuple[Frame, ...]" = ()
     processing: str = ""
+
+    def has_grid(self, geometry: Geometry) -> bool:
+        """Whether `geometry` is the source's, perhaps with rounded positions evened out."""
+        own = self.geometry
+        return own.matches(geometry, 1e-3) or (
+            own.is_regular and Geometry.from_affine(own.shape, own.affine).matches(geometry, 1e-3)
+        )

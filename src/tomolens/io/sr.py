@@ -22,14 +22,22 @@ _COMMENT = Code("121106", "DCM", "Comment")
 _EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 _MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
 _DIAMETER = Code("103339001", "SCT", "Long axis"), Code("mm", "UCUM", "mm")
+_SHORT_DIAMETER = Code("103340004", "SCT", "Short axis"), _DIAMETER[1]
 _VOLUME = Code("118565006", "SCT", "Volume"), Code("mm3", "UCUM", "cubic millimeter")
 _ATTENUATION = Code("112031", "DCM", "Attenuation Coefficient"), Code("[hnsf'U]", "UCUM", "Hounsfield unit")
 _CERTAINTY = Code("111012", "DCM", "Certainty of Finding"), Code("%", "UCUM", "Percent")
 _MEAN = Code("373098007", "SCT", "Mean")
+_SITES = {"nodule": Code("39607008", "SCT", "Lung"), "bone lesion": Code("272673000", "SCT", "Bone")}
+_SIDES = {"left": Code("7771000", "SCT", "Left"), "right": Code("24028007", "SCT", "Right")}
 
 
 def write_sr(
-    scan: Scan, mask: Mask, findings: Sequence[Finding], path: str | PathLike[str], algorithm: str
+    scan: Scan,
+    mask: Mask,
+    findings: Sequence[Finding],
+    path: str | PathLike[str],
+    algorithm: str,
+    comments: Sequence[str] = (),
 ) -> Path:
     """One measurement group a finding, with a circle on its source slice and its centre in the patient.
 
@@ -38,6 +46,7 @@ def write_sr(
     Args:
         scan: Read from DICOM; `mask` must be on its grid.
         algorithm: The model's name.
+        comments: What must be said with the result, such as the model's sensitivity.
     """
     evidence = Evidence(scan, mask)
     identity = sr.AlgorithmIdentification(short_text(algorithm), __version__)
@@ -54,11 +63,12 @@ def write_sr(
         imaging_measurements=groups or [placeholder],
     )
     if not groups:
-        items = [item for item in report[0].ContentSequence if item.name != _MEASUREMENTS]
+        report[0].ContentSequence = [item for item in report[0].ContentSequence if item.name != _MEASUREMENTS]
+        comments = [f"No findings by {short_text(algorithm)}.", *comments]
+    if comments:
         outcome = sr.ContainerContentItem(_EVALUATIONS, relationship_type="CONTAINS")
-        comment = sr.TextContentItem(_COMMENT, f"No findings by {short_text(algorithm)}.", "CONTAINS")
-        outcome.ContentSequence = sr.ContentSequence([comment])
-        report[0].ContentSequence = [*items, outcome]
+        outcome.ContentSequence = sr.ContentSequence([_comment(text) for text in comments])
+        report[0].ContentSequence.append(outcome)
     document = sr.Comprehensive3DSR(
         evidence=images,
         content=report[0],
@@ -74,6 +84,10 @@ def write_sr(
     return expanded(path)
 
 
+def _comment(text: str) -> sr.TextContentItem:
+    return sr.TextContentItem(_COMMENT, " ".join(text.split()), "CONTAINS")
+
+
 def _group(
     finding: Finding, evidence: Evidence, algorithm: sr.AlgorithmIdentification
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
@@ -86,25 +100,30 @@ def _group(
     edge = centre + np.array([radius if centre[0] < geometry.size[1] / 2 else -radius, 0])
     measured = [
         (_DIAMETER, finding.diameter_mm, None),
+        (_SHORT_DIAMETER, finding.short_diameter_mm, None),
         (_VOLUME, finding.volume_mm3, None),
         (_ATTENUATION, finding.mean_hu, _MEAN),
         (_CERTAINTY, 100 * finding.score, None),
     ]
+    site = _SITES.get(finding.kind)
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(tracking_uid(evidence, finding), finding_name(finding)),
         referenced_region=sr.ImageRegion(
             "CIRCLE", np.array([centre, edge]), sr.SourceImageForRegion.from_source_image(image)
         ),
         finding_type=kind_code(finding.kind),
+        finding_sites=[sr.FindingSite(site, _SIDES.get(finding.side or ""))] if site else None,
         algorithm_id=algorithm,
         measurements=[
             sr.Measurement(name, round(float(value), 3), unit, derivation=derivation)
             for (name, unit), value, derivation in measured
-            if np.isfinite(value)
+            if value is not None and np.isfinite(value)
         ],
     )
     position = np.array([finding.position_mm], float)
     group[0].ContentSequence.append(
         sr.Scoord3DContentItem(_CENTRE, "POINT", position, evidence.frame_uid, relationship_type="CONTAINS")
     )
+    if finding.type:
+        group[0].ContentSequence.append(_comment(f"Type: {finding.type}"))
     return group

@@ -11,7 +11,7 @@ from tomolens.io.entries import Entry, Skipped, list_entries
 from tomolens.io.found import Found, geometry_notes, printable
 from tomolens.io.images.image import NO_ORIENTATION
 from tomolens.io.images.opening import ImageSlices, looks_like_mask, open_image
-from tomolens.io.names import image_suffix, input_root
+from tomolens.io.names import MASK_FILE, image_suffix, input_root
 from tomolens.io.sources import Source
 
 
@@ -73,7 +73,7 @@ def survey(path: str | PathLike[str]) -> Survey:
 
 def _image_scan(root: Path, entry: Entry, has_rivals: bool) -> Found | Skipped:
     image = open_image(entry)
-    if (has_rivals or (root.is_dir() and entry.name == "mask.nii.gz")) and looks_like_mask(image):
+    if (has_rivals or (root.is_dir() and entry.name == MASK_FILE)) and looks_like_mask(image):
         return Skipped(entry.name, "a mask or an 8-bit picture, not HU")
     if image.layers > 1:
         raise TomolensError(

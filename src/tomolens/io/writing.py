@@ -18,7 +18,7 @@ from tomolens.io.images.image import NO_ORIENTATION
 from tomolens.io.images.marks import Marks
 from tomolens.io.images.nifti import is_sheared
 from tomolens.io.images.saving import save_image
-from tomolens.io.names import expanded, image_suffix
+from tomolens.io.names import IMAGE_FILE, expanded, image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.reading import is_dicom
 from tomolens.io.sources import Source
@@ -35,28 +35,37 @@ def write(scan: Scan, out: str | PathLike[str], overwrite: bool = False) -> Path
             came from DICOM and `image.nii.gz` if not.
         overwrite: Replace what Tomolens wrote there before.
     """
-    inputs = [scan.source.path] if isinstance(scan.source, Source) else []
-    with staged_output(out, overwrite, inputs) as staged:
+    with staged_output(out, overwrite, inputs_of(scan)) as staged:
         write_into(scan, staged)
     return expanded(out)
+
+
+def inputs_of(scan: Scan) -> list[Path]:
+    """What the scan was read from, which no output may touch."""
+    return [scan.source.path] if isinstance(scan.source, Source) else []
 
 
 def write_into(scan: Scan, staged: Path) -> Path:
     """Write to the path that `staged_output` gave. Returns the file, or the folder of DICOM files."""
     label = scan.history[-1].label.capitalize() if scan.history else "Write"
-    checked = replace(scan, voxels=lambda index: _checked(scan, index))
     if _is_series(scan, staged):
         from tomolens.io.dicom.series import write_series  # pydicom is slow to import
 
         path = staged / "dicom"
-        _clipped[scan] = write_series(checked, path, label)
+        _clipped[scan] = write_series(_with_checks(scan), path, label)
     else:
-        path = staged if image_suffix(staged) else staged / "image.nii.gz"
-        even = checked if scan.geometry.is_regular else even_stack(scan.geometry).resampled(checked)
-        save_image(path, even.geometry, even.slice, label, "<i2", _marks(scan))
+        path = staged if image_suffix(staged) else staged / IMAGE_FILE
+        save_scan(scan, path, label, marks_of(scan))
     for note in notes_for(scan, staged):
         _log.warning("Note: %s", note)
     return path
+
+
+def save_scan(scan: Scan, path: Path, label: str, marks: Marks) -> None:
+    """Write an image file, on an even grid if the scan's is not. `label` is for the progress bar."""
+    checked = _with_checks(scan)
+    even = checked if scan.geometry.is_regular else even_stack(scan.geometry).resampled(checked)
+    save_image(path, even.geometry, even.slice, label, "<i2", marks)
 
 
 def notes_for(scan: Scan, out: str | PathLike[str]) -> tuple[str, ...]:
@@ -96,7 +105,7 @@ def even_stack(geometry: Geometry) -> EvenStack:
     return even
 
 
-def _marks(scan: Scan) -> Marks:
+def marks_of(scan: Scan) -> Marks:
     earlier = scan.source.processing if isinstance(scan.source, Source) else ""
     processing = " ".join([earlier, *(step.label for step in scan.history)])
     return Marks(processing, bool(scan.declared_units), NO_ORIENTATION in scan.notes)
@@ -104,6 +113,10 @@ def _marks(scan: Scan) -> Marks:
 
 def _is_series(scan: Scan, out: Path) -> bool:
     return is_dicom(scan) and not image_suffix(out)
+
+
+def _with_checks(scan: Scan) -> Scan:
+    return replace(scan, voxels=lambda index: _checked(scan, index))
 
 
 def _checked(scan: Scan, index: int) -> Hu:

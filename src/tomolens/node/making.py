@@ -52,11 +52,10 @@ def _lasting_uids(folder: Path, seed: str, slicewise: bool) -> tuple[list[Path],
     files: list[Path] = []
     series: dict[str, str] = {}
     instances: dict[str, str] = {}
-    for path in sorted(filter(Path.is_file, folder.rglob("*"))):
+    for path in sorted(folder.rglob("*.dcm")):
         with path.open("rb") as file:
             header = read_header(file)
-        if header is None:
-            continue
+        assert header
         files.append(path)
         # A slicewise result mirrors its source, image for image, so that late slices join the same series.
         name = _source_of(header.elements) if slicewise else path.relative_to(folder).as_posix()

@@ -14,7 +14,7 @@ from tomolens.core.spread import spread
 from tomolens.metrics.flat_regions import FlatRegions, measure_flat_regions
 from tomolens.report.blocks import Block, Table, Text
 from tomolens.report.model import card_blocks
-from tomolens.report.page import asset, sections, write_page
+from tomolens.report.page import asset, sections, tiles, write_page
 from tomolens.report.planes import MAX_SIDE, Hanging
 from tomolens.report.reformats import Cut, packed_reformat
 from tomolens.report.watching import Watcher
@@ -210,7 +210,4 @@ def _figures(flat: FlatRegions | None) -> Markup:
             ("Change in noise", f"{100 * (flat.noise_after_hu / flat.noise_before_hu - 1):+z.0f}", "%")
         )
     figures.append(("HU shift", f"{flat.shift_hu:+z.1f}", "HU"))
-    tiles = Markup().join(
-        Markup("<div><dt>{}</dt><dd>{} <small>{}</small></dd></div>").format(*f) for f in figures
-    )
-    return Markup('<dl class="figures">{}</dl><p class="caption">{}</p>').format(tiles, flat.method)
+    return tiles(figures) + Markup('<p class="caption">{}</p>').format(flat.method)

@@ -71,6 +71,12 @@ def sections(blocks: Iterable[Block]) -> Markup:
     return Markup("\n").join(parts)
 
 
+def tiles(figures: Iterable[tuple[str, str, str]]) -> Markup:
+    """A row of headline figures, each a name, a value and a unit."""
+    tile = Markup("<div><dt>{}</dt><dd>{} <small>{}</small></dd></div>")
+    return Markup('<dl class="figures">{}</dl>').format(Markup().join(tile.format(*one) for one in figures))
+
+
 def _each(template: str, values: Iterable[object]) -> Markup:
     return Markup("\n").join(Markup(template).format(value) for value in values)
 

@@ -10,13 +10,13 @@ from tomolens.core.arrays import Hu
 
 _WINDOW_HU = (-160, 240)
 _PANEL, _MARGIN, _HEADING, _FOOTER = 512, 16, 48, 36
-_PAGE, _LINE, _TEXT, _MUTED, _ACCENT = "#0d1117", "#2b3441", "#e4e9f0", "#9aa7b8", "#58c4dd"
+PAGE, LINE, TEXT, MUTED, ACCENT = "#0d1117", "#2b3441", "#e4e9f0", "#9aa7b8", "#58c4dd"
 
 
 def before_after_png(before_hu: Hu, after_hu: Hu, labels: Sequence[str] = ("Before", "After")) -> bytes:
     """Two (row, column) slices of one field, with square pixels, labelled, in a soft-tissue window."""
     height = round(_PANEL * before_hu.shape[0] / before_hu.shape[1])
-    canvas = Image.new("RGB", (2 * _PANEL + 3 * _MARGIN, _HEADING + height + _FOOTER), _PAGE)
+    canvas = Image.new("RGB", (2 * _PANEL + 3 * _MARGIN, _HEADING + height + _FOOTER), PAGE)
     draw = ImageDraw.Draw(canvas)
     large, small = ImageFont.load_default(20), ImageFont.load_default(14)
     low, high = _WINDOW_HU
@@ -27,12 +27,12 @@ def before_after_png(before_hu: Hu, after_hu: Hu, labels: Sequence[str] = ("Befo
         grey = np.rint(np.clip((hu - low) / (high - low), 0, 1) * 255).astype(np.uint8)
         panel = Image.fromarray(grey).resize(rounded.size, Image.Resampling.BICUBIC)
         canvas.paste(panel, (left, _HEADING), rounded)
-        draw.rounded_rectangle((left, _HEADING, left + _PANEL - 1, _HEADING + height - 1), 8, outline=_LINE)
-        draw.text((left + 2, _HEADING - 14), label, _ACCENT if number else _TEXT, large, anchor="ls")
+        draw.rounded_rectangle((left, _HEADING, left + _PANEL - 1, _HEADING + height - 1), 8, outline=LINE)
+        draw.text((left + 2, _HEADING - 14), label, ACCENT if number else TEXT, large, anchor="ls")
     baseline = canvas.height - 13
-    draw.text((_MARGIN + 2, baseline), f"Soft-tissue window, {low} to {high} HU", _MUTED, small, anchor="ls")
+    draw.text((_MARGIN + 2, baseline), f"Soft-tissue window, {low} to {high} HU", MUTED, small, anchor="ls")
     credit = "Tomolens: research software, not for diagnosis"
-    draw.text((canvas.width - _MARGIN - 2, baseline), credit, _MUTED, small, anchor="rs")
+    draw.text((canvas.width - _MARGIN - 2, baseline), credit, MUTED, small, anchor="rs")
     file = BytesIO()
     canvas.save(file, "PNG")
     return file.getvalue()

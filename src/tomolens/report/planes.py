@@ -43,6 +43,10 @@ class Hanging:
         return [_letters(vector) for vector in (-self.down, self.right, self.down, -self.right)]
 
 
+# Axial, coronal and sagittal.
+PATIENT_PLANES = tuple(Hanging(name, *map(np.array, vectors)) for name, *vectors in _HANGINGS[::-1])
+
+
 def unit(vector: Array) -> Array:
     return vector / np.linalg.norm(vector)
 

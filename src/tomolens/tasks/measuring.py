@@ -10,7 +10,7 @@ from tomolens.core.geometry import Geometry
 from tomolens.core.marks import Region
 from tomolens.core.parallel import ordered_map
 from tomolens.core.planes import axial_axis
-from tomolens.core.resample import runs
+from tomolens.core.resample import voxel_mm3
 from tomolens.core.scan import Scan
 from tomolens.io.numbering import Numbering
 from tomolens.models.runtime import Model
@@ -40,12 +40,12 @@ def measured(
     """
     kept = _apart(sorted((one for one in proposals if one.score >= min_score), key=lambda one: -one.score))
     regions = tuple(proposal.region for proposal in kept)
-    voxel_mm3, numbering = _voxel_mm3(scan.geometry), Numbering(scan)
+    volumes_mm3, numbering = voxel_mm3(scan.geometry), Numbering(scan)
     findings = []
     for label, (proposal, sums_hu) in enumerate(zip(kept, _slice_sums_hu(scan, regions), strict=True), 1):
         region = proposal.region
         indices = region.indices
-        weights = voxel_mm3[indices[:, 0]]
+        weights = volumes_mm3[indices[:, 0]]
         x, y, z = np.average(scan.geometry.to_patient(indices), axis=0, weights=weights).tolist()
         long_mm, short_mm = diameters_mm(region, scan.geometry)
         slice_number, instance_uid = numbering.at((x, y, z))
@@ -57,7 +57,7 @@ def measured(
                 diameter_mm=long_mm,
                 score=float(proposal.score),
                 volume_mm3=float(weights.sum()),
-                mean_hu=float(sums_hu @ voxel_mm3[region.box[0]] / weights.sum()),
+                mean_hu=float(sums_hu @ volumes_mm3[region.box[0]] / weights.sum()),
                 short_diameter_mm=short_mm,
                 type=proposal.type,
                 side=proposal.side,
@@ -65,6 +65,12 @@ def measured(
                 instance_uid=instance_uid,
             )
         )
+    decision = next((model.decision for model in models if model.decision), None)
+    if decision and decision.min_score != min_score:
+        notes = [
+            *notes,
+            f"The stated sensitivity holds at the model's own least score, {decision.min_score:.3g}.",
+        ]
     unjudged = None
     if not_assessed is not None and not_assessed.any():
         unjudged = Mask(np.asarray(not_assessed, bool).view(np.uint8), scan.geometry, {1: "Not assessed"})
@@ -106,17 +112,6 @@ def diameters_mm(region: Region, geometry: Geometry) -> tuple[float, float]:
             widths = np.maximum(spans_mm[pair] + pixel_mm[pair] / 2, pixel_mm[pair])
             widths_mm.append((round(float(widths.max()), 6), round(float(widths.min()), 6)))
     return max(widths_mm)
-
-
-def _voxel_mm3(geometry: Geometry) -> Array:
-    """(slices,) volumes. A voxel reaches halfway to its neighbours, but not into a hole in the stack."""
-    depths_mm = geometry.positions_mm @ geometry.normal
-    lone_mm = geometry.spacing_mm[0] if geometry.is_regular else geometry.thickness_mm
-    slabs_mm = [
-        np.abs(np.gradient(depths_mm[run])) if len(run) > 1 else [lone_mm or geometry.spacing_mm[0]]
-        for run in runs(geometry)
-    ]
-    return np.concatenate(slabs_mm) * np.linalg.norm(np.cross(geometry.row_step_mm, geometry.column_step_mm))
 
 
 def _apart(proposals: Sequence[Proposal]) -> list[Proposal]:

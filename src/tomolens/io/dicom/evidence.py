@@ -18,7 +18,7 @@ from pydicom.dataelem import DataElement
 from pydicom.sr.coding import Code
 
 from tomolens.core.errors import TomolensError
-from tomolens.core.findings import Finding, Mask
+from tomolens.core.findings import Finding, Mask, name_of
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import standard_vr, tag_of
 from tomolens.io.dicom.encoding import decimal, new_uid
@@ -153,7 +153,7 @@ def kind_code(kind: str) -> Code:
 
 
 def finding_name(finding: Finding) -> str:
-    return short_text(f"{finding.kind.capitalize()} {finding.label}")
+    return short_text(name_of(finding))
 
 
 def tracking_uid(evidence: Evidence, finding: Finding) -> str:

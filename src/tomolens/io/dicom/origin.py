@@ -9,7 +9,6 @@ from threading import Lock
 from pydicom import uid as uids
 
 from tomolens.core.errors import TomolensError
-from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import Elements
 from tomolens.io.dicom.frames import Frame
@@ -26,18 +25,11 @@ class Origin:
         if not (isinstance(scan.source, Source) and scan.source.frames):
             raise TomolensError("DICOM can be written only for a scan that was read from DICOM.")
         self.frames: tuple[Frame, ...] = scan.source.frames
-        self.geometry = scan.source.geometry
+        self.geometry, self.has_grid = scan.source.geometry, scan.source.has_grid
         self._lock = Lock()
         self._multi_frame: dict[Entry, Header] = {}
         self.first = self.elements(0)
         self.sop_class = self._header(self.frames[0]).sop_class or str(uids.CTImageStorage)
-
-    def has_grid(self, geometry: Geometry) -> bool:
-        """Whether `geometry` is the source's, perhaps with rounded positions evened out."""
-        own = self.geometry
-        return own.matches(geometry, 1e-3) or (
-            own.is_regular and Geometry.from_affine(own.shape, own.affine).matches(geometry, 1e-3)
-        )
 
     def elements(self, index: int) -> Elements:
         """One slice's attributes, as a classic image would hold them."""

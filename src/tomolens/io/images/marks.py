@@ -16,11 +16,13 @@ class Marks(NamedTuple):
         processing: The steps' labels, such as "denoised upscaled".
         not_hu: Whether the source declared other units.
         unoriented: Whether the source stated no orientation, so that the affine's is made up.
+        for_itk: Whether a tilted NIfTI file gets a qform without the tilt, so that ITK opens it.
     """
 
     processing: str = ""
     not_hu: bool = False
     unoriented: bool = False
+    for_itk: bool = False
 
     @classmethod
     def parsed(cls, line: str) -> Self:

@@ -10,6 +10,7 @@ from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, completed, decompressed, grid
 from tomolens.io.images.marks import Marks
+from tomolens.io.itk_snap import squared
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
@@ -55,6 +56,8 @@ def nifti_header(geometry: Geometry, dtype: np.dtype[Any], marks: Marks) -> byte
     header.set_sform(affine, "scanner")
     # A qform cannot shear. With none, a reader that ignores the sform's shear refuses instead of erring.
     header.set_qform(affine, "unknown" if is_sheared(geometry) else "scanner")
+    if marks.for_itk and is_sheared(geometry):
+        header.set_qform(_FLIP @ squared(geometry).affine[:, [2, 1, 0, 3]], "scanner")
     # Programs differ on a file with neither form, so it stays one, to lie on its source in each of them.
     if marks.unoriented and np.allclose(affine, _assumed(header)):
         header["sform_code"] = header["qform_code"] = 0

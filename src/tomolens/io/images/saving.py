@@ -62,8 +62,8 @@ def _packed(values: Array, compress: bool) -> bytes:
     """Deflate blocks that stand alone and end on a byte, so that any number join into one stream."""
     if not compress:
         return values.tobytes()
-    # Searching noise for repeats takes most of zlib's time and finds few.
-    strategy = zlib.Z_RLE if values.dtype == _FLOAT else zlib.Z_DEFAULT_STRATEGY
+    # Searching noise for repeats takes most of zlib's time and finds few; labels are nothing but runs.
+    strategy = zlib.Z_DEFAULT_STRATEGY if values.dtype.kind == "i" else zlib.Z_RLE
     deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS, strategy=strategy)
     return deflater.compress(values.data) + deflater.flush(zlib.Z_SYNC_FLUSH)
 

@@ -83,12 +83,13 @@ class Viewer {
 
   get zoom() { return ZOOMS[this.zooms.index]; }
 
-  /** Show pictures that cover `box`: left, top, width and height in mm. */
-  place(box, letters) {
+  /** Show pictures that cover `box`: left, top, width and height in mm. Stages may each have their letters. */
+  place(box, ...letters) {
     this.sizeMm = box.slice(2);
-    for (const stage of this.stages) {
-      stage.querySelectorAll(".letter").forEach((letter, at) => { letter.textContent = letters[at]; });
-    }
+    this.stages.forEach((stage, number) => {
+      const own = letters[number] ?? letters[0];
+      stage.querySelectorAll(".letter").forEach((letter, at) => { letter.textContent = own[at]; });
+    });
     this.layOut();
   }
 
@@ -108,13 +109,15 @@ class Viewer {
       return clamp(centre, margin, 1 - margin);
     });
     const [left, top] = room.map((side, axis) => side / 2 - this.centre[axis] * this.size[axis]);
-    const barMm = [200, 100, 50, 20, 10, 5, 2, 1, 0.5, 0.2].find((mm) => mm * perMm <= room[0] / 4) ?? 0.1;
     for (const stage of this.stages) {
       stage.classList.toggle("zoomed", this.zoom > 1);
-      for (const { style } of stage.querySelectorAll("canvas")) {
-        style.cssText = `left:${left}px;top:${top}px;width:${this.size[0]}px;height:${this.size[1]}px`;
+      // In a narrow window, some stages are smaller than the first.
+      const part = stage.clientWidth / room[0], longest = room[0] / (part < 0.9 ? 2.8 : 4);
+      const barMm = [200, 100, 50, 20, 10, 5, 2, 1, 0.5, 0.2].find((mm) => mm * perMm <= longest) ?? 0.1;
+      for (const { style } of stage.querySelectorAll("canvas, svg")) {
+        style.cssText = `left:${part * left}px;top:${part * top}px;width:${part * this.size[0]}px;height:${part * this.size[1]}px`;
       }
-      Object.assign(stage.querySelector(".scale"), { textContent: `${barMm} mm` }).style.width = `${barMm * perMm}px`;
+      Object.assign(stage.querySelector(".scale"), { textContent: `${barMm} mm` }).style.width = `${part * barMm * perMm}px`;
     }
   }
 

@@ -1,0 +1,29 @@
+"""Findings with no model: each bright spot of a scan is one."""
+
+import numpy as np
+from scipy import ndimage
+
+from tests.dicom_factory import body_hu
+from tomolens.core.findings import Proposal
+from tomolens.core.marks import Region
+from tomolens.tasks.measuring import measured
+
+STATEMENT = "It found 7 of 9 <real> lesions."
+SPOT_HU = 300
+
+
+def spotted_hu():
+    """A small spot of 900 HU, which scores 0.9, and a larger one of 600 HU."""
+    hu = body_hu((8, 24, 32))
+    hu[1:3, 8:10, 18:21], hu[4:7, 11:16, 9:13] = 900, 600
+    return hu
+
+
+def bright_spots(scan, min_score=0.0, kind="nodule", statement=STATEMENT, **details):
+    labels, _ = ndimage.label(scan.hu > SPOT_HU)
+    proposals = []
+    for label, box in enumerate(ndimage.find_objects(labels), 1):
+        region = Region.around(labels[box] == label, [part.start for part in box])
+        score = min(float(np.max(scan.hu[box])) / 1000, 1)
+        proposals.append(Proposal(region, score, "solid" if score > 0.7 else "ground-glass", "left"))
+    return measured(scan, kind, proposals, statement, min_score, **details)

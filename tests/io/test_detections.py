@@ -1,0 +1,125 @@
+"""The files that a search leaves, read back by other people's programs."""
+
+import csv
+import json
+
+import highdicom
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK
+
+import tomolens as tl
+from tests.detections import SPOT_HU, STATEMENT, bright_spots, spotted_hu
+from tests.dicom_factory import write_series
+
+TILTED = {"orientation": (1, 0, 0, 0, 0.9483, -0.3173)}
+EVEN, UNEVEN = (
+    {"positions_mm": [(0, 0, z) for z in zs]} for zs in (range(0, 16, 2), (0, 2, 4, 6, *range(10, 18, 2)))
+)
+STACKS = {"plain": {}, "tilted": TILTED | EVEN, "uneven": UNEVEN, "tilted and uneven": TILTED | UNEVEN}
+
+
+def record(out):
+    return json.loads((out / "findings.json").read_text(encoding="utf-8"))
+
+
+def rows(out):
+    with (out / "findings.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def itk_series(folder):
+    return SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return tl.read(write_series(tmp_path / "in", spotted_hu()))
+
+
+def test_every_file_tells_the_same_findings(scan, tmp_path, dicom_errors, program):
+    unjudged = np.zeros(scan.hu.shape, bool)
+    unjudged[7, :5, :5] = True
+    found = bright_spots(scan, statement="=7 of 9, µ", notes=["A note."], not_assessed=unjudged)
+    out = tl.write(found, tmp_path / "out")
+    whole = record(out)
+    first, second = whole["findings"]
+    assert first["position_mm"] == pytest.approx([-11 + 19 * 0.7, 23 + 8.5 * 0.8, 103])
+    assert (first["score"], first["mean_hu"], second["slice_number"]) == (0.9, 900, 6)
+    assert (whole["total_volume_mm3"], whole["not_assessed_mm3"]) == pytest.approx((72 * 1.12, 25 * 1.12))
+    assert (whole["statement"], whole["notes"]) == ("=7 of 9, µ", ["A note."])
+    for row, one in zip(rows(out), whole["findings"], strict=True):
+        assert [float(row[f"{axis}_mm"]) for axis in "xyz"] == one["position_mm"]
+        assert (row["statement"], row["instance_uid"]) == ("'=7 of 9, µ", one["instance_uid"])
+        assert (out / row["picture"]).read_bytes().startswith(b"\x89PNG")
+    for name in ("mask.nii.gz", "dicom/seg.dcm"):
+        assert np.array_equal(tl.read_mask(out / name, scan).labels, (scan.hu == 900) + 2 * (scan.hu == 600))
+    assert np.array_equal(tl.read_mask(out / "not-assessed.nii.gz", scan).labels, unjudged)
+    labels = [line.split(None, 7) for line in (out / "mask-labels.txt").read_text("utf-8").splitlines()]
+    assert [(line[0], line[7]) for line in labels if line[0] != "#"][1:] == [
+        ("1", '"Nodule 1"'),
+        ("2", '"Nodule 2"'),
+    ]
+
+    assert "=7 of 9, µ" in highdicom.seg.segread(out / "dicom/seg.dcm").SegmentSequence[1].SegmentDescription
+    group = highdicom.sr.srread(out / "dicom/sr.dcm").content.get_planar_roi_measurement_groups()[1]
+    values = [second[name] for name in ("diameter_mm", "short_diameter_mm", "volume_mm3", "mean_hu")]
+    assert [one.value for one in group.get_measurements()] == [*values, 60]
+    assert group.finding_sites[0].laterality.meaning == "Left"
+    assert dicom_errors(out / "dicom/seg.dcm") == dicom_errors(out / "dicom/sr.dcm") == set()
+    dumped = program("dsrdump", "+Pl", out / "dicom/sr.dcm")[1]
+    assert all(text in dumped for text in ("=7 of 9", "A note.", "ground-glass"))
+
+
+def test_no_findings_still_come_with_the_sensitivity(scan, tmp_path, dicom_errors, program):
+    found = bright_spots(scan, 0.95, "bone lesion")
+    out = tl.write(found, tmp_path / "out")
+    assert record(out)["findings"] == rows(out) == [] and record(out)["statement"] == STATEMENT
+    assert not tl.read_mask(out / "mask.nii.gz", scan).labels.any()
+    assert dicom_errors(out / "dicom/seg.dcm") == dicom_errors(out / "dicom/sr.dcm") == set()
+    page = (out / "report.html").read_text(encoding="utf-8")
+    for text in (str(found), found._repr_html_(), page, program("dsrdump", "+Pl", out / "dicom/sr.dcm")[1]):
+        assert "No bone lesion candidates" in text and "7 of 9" in text
+
+
+@pytest.mark.parametrize("stack", STACKS)
+def test_the_mask_lies_on_the_scan_in_itk_and_comes_back_corrected(tmp_path, stack):
+    scan = tl.read(write_series(tmp_path / "in", spotted_hu(), **STACKS[stack]))
+    found = bright_spots(scan)
+    out = tl.write(found, tmp_path / "out")
+    assert (out / "image.nii.gz").exists() == ("uneven" in stack)
+    assert bool(record(out)["notes"]) == (stack != "plain")
+    image = SimpleITK.ReadImage(out / "image.nii.gz") if "uneven" in stack else itk_series(tmp_path / "in")
+    mask = SimpleITK.ReadImage(out / "mask.nii.gz")
+    for name in ("GetSize", "GetOrigin", "GetSpacing", "GetDirection"):
+        assert getattr(mask, name)() == pytest.approx(getattr(image, name)(), abs=1e-3)
+    assert (SimpleITK.GetArrayFromImage(image)[SimpleITK.GetArrayFromImage(mask) == 1] == 900).all()
+
+    exact = nibabel.load(out / "mask.nii.gz")
+    centre_mm = nibabel.affines.apply_affine(exact.affine, np.argwhere(exact.get_fdata() == 1).mean(0))
+    assert centre_mm * (-1, -1, 1) == pytest.approx(found.findings[0].position_mm, abs=1e-3)
+
+    SimpleITK.WriteImage(mask == 2, out / "mask.nii.gz")
+    assert np.array_equal(tl.read_mask(out / "mask.nii.gz", scan).labels, scan.hu == 600)
+    SimpleITK.WriteImage(itk_series(tmp_path / "in") > SPOT_HU, tmp_path / "drawn.nii.gz")
+    assert np.array_equal(tl.read_mask(tmp_path / "drawn.nii.gz", scan).labels, scan.hu > SPOT_HU)
+
+
+def test_a_scan_with_no_file_is_written_beside_its_mask(tmp_path):
+    found = bright_spots(tl.Scan.from_array(spotted_hu(), (2, 1, 1)))
+    out = tl.write(found, tmp_path / "out")
+    assert not (out / "dicom").exists() and record(out)["findings"][0]["instance_uid"] is None
+    for path in (out / "mask.nii.gz", tl.write(found, tmp_path / "alone.nrrd")):
+        assert np.array_equal(tl.read_mask(path, tl.read(out)).labels, found.mask.labels)
+
+
+def test_findings_on_an_upscaled_scan_refer_to_the_source_series(scan, tmp_path):
+    out = tl.write(bright_spots(tl.upscale(scan, model="bicubic")), tmp_path / "out")
+    assert tl.read_mask(out / "mask.nii.gz", tl.read(out)).labels.shape == (8, 48, 64)
+    assert np.array_equal(tl.read_mask(out / "dicom/seg.dcm", scan).labels > 0, scan.hu > SPOT_HU)
+
+
+def test_the_input_is_never_written_into(scan, tmp_path):
+    with pytest.raises(tl.TomolensError, match="inside the input"):
+        tl.write(bright_spots(scan), tmp_path / "in" / "out")
