@@ -14,6 +14,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.marks import Mark, Region
 from tomolens.core.scan import Scan
 from tomolens.datasets.layout import LABEL_WORDS, is_result_folder, stem, uid_in_name, words
+from tomolens.io.finding_tables import read_record
 from tomolens.io.lidc import ball_diameter_mm
 from tomolens.io.masks import read_mask
 from tomolens.io.names import MANIFEST
@@ -40,13 +41,15 @@ class Place(NamedTuple):
         return min(self.uids, default=None) or uid_in_name(self.path)
 
 
-def mask_places(images: Iterable[Path], others: Iterable[str]) -> tuple[list[Place], list[Place]]:
+def mask_places(images: Iterable[Path], others: Iterable[str], kind: str) -> tuple[list[Place], list[Place]]:
     """The image masks, and the DICOM SEGs among `others`.
 
     A result's SEG only says whose its mask.nii.gz is, since that is the one which people correct.
+    The result of a search for another `kind` of lesion is passed over.
     """
-    masks = {path: Place(path) for path in images}
+    masks = list(images)
     results = {path.parent for path in masks if is_result_folder(path.parent)}
+    foreign = {folder for folder in results if (read_record(folder) or {}).get("kind", kind) != kind}
     segs, said = [], {}
     for path in map(Path, others):
         if (uids := _outlined_series(path)) is None:
@@ -55,7 +58,7 @@ def mask_places(images: Iterable[Path], others: Iterable[str]) -> tuple[list[Pla
             said[path.parents[1]] = uids
         else:
             segs.append(Place(path, uids))
-    return [Place(path, said.get(path.parent, frozenset())) for path in masks], segs
+    return [Place(p, said.get(p.parent, frozenset())) for p in masks if p.parent not in foreign], segs
 
 
 def _outlined_series(path: Path) -> frozenset[str] | None:
@@ -80,13 +83,15 @@ class Owners:
 
     def __init__(self, scans: Sequence[Place]) -> None:
         self.scans = scans
-        self._by_uid, self._by_name, self._by_key, self._under = (defaultdict(list) for _ in range(4))
+        indexes: list[dict[object, list[int]]] = [defaultdict(list) for _ in range(5)]
+        self._by_uid, self._by_name, self._by_key, self._by_last, self._under = indexes
         for number, (path, uids) in enumerate(scans):
             for uid in uids:
                 self._by_uid[uid].append(number)
             self._by_name[path.parent, *words(stem(path.name))].append(number)
             key = _key(path)
             self._by_key[key].append(number)
+            self._by_last[key[-1:]].append(number)
             for depth in range(len(key) + 1):
                 self._under[key[:depth]].append(number)
 
@@ -95,12 +100,16 @@ class Owners:
         if said := [number for uid in mask.uids for number in self._by_uid[uid]]:
             return said
         path, key = mask.path, _key(mask.path)
-        folder = path.parent.parent if is_result_folder(path.parent) else path.parent
+        is_result = is_result_folder(path.parent)
+        folder = path.parent.parent if is_result else path.parent
         named = (
             self._by_name[path.parent, *_without(LABEL_WORDS, path.name)]
             or (self._by_key[key] if key != _key(folder) else [])
             or self._under[key]
+            # An output folder may lie anywhere: it goes with the scan of its name, or the only scan.
+            or (self._by_last[key[-1:]] if is_result else [])
             or self._under[_key(folder)]
+            or (self._under[()] if is_result else [])
         )
         return [number for number in named if not (mask.uids and self.scans[number].uids)]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
@@ -28,6 +28,7 @@ from tomolens.datasets.label_tables import read_patient_codes, read_series_uids
 from tomolens.datasets.layout import Entry, find_entries, list_file, uid_in_name
 from tomolens.datasets.patients import patient_code, public_code, short_hash, uid_key
 from tomolens.io.sources import Source
+from tomolens.io.surveying import survey
 
 if TYPE_CHECKING:
     from tomolens.io.dicom.frames import Frame
@@ -77,7 +78,9 @@ def open_labelled(data: Data, kind: Kind = "nodule", needs_scans: bool = True) -
     entries, found, strict = _survey([path.resolve() for path in data_paths(data)])
     if not (entries or needs_scans) and found.tables["annotations.csv"]:
         return _luna16_without_scans(found)
-    opened = open_entries(_with_public_codes(entries, found))
+    entries = _with_public_codes(entries, found)
+    opened = open_entries(entries)
+    _note_unread(set(entries) - {entry for entry, _ in opened})
     scans = [series.best for _, series in opened]
     places = [_place(entry, series.best) for entry, series in opened]
     claims: dict[int, list[Labels]] = defaultdict(list)
@@ -86,12 +89,13 @@ def open_labelled(data: Data, kind: Kind = "nodule", needs_scans: bool = True) -
     read = set(claims)
     for number, labels in box_labels(found, [entry.path for entry, _ in opened], scans):
         claims[number].append(labels)
-    for number, path in _masks(found, scans, places, strict, read):
+    for number, path in _masks(found, kind, scans, places, strict, read):
         claims[number].append(mask_labels(path, scans[number]))
 
     cohort = []
     for number, (entry, series) in enumerate(opened):
         own = [mask_labels(entry.mask, series.best)] if entry.mask else claims[number]
+        own = [labels for labels in own if not labels.uncorrected] or own
         if len(own) > 1:
             raise TomolensError(
                 f"{places[number].path} has more than one set of labels: {own[0].file} and {own[1].file}. "
@@ -106,10 +110,17 @@ def open_labelled(data: Data, kind: Kind = "nodule", needs_scans: bool = True) -
     return cohort
 
 
+def _note_unread(scanless: set[Entry]) -> None:
+    """Radiographs and SEGs are expected among these, but a scan that drops out changes every score."""
+    damaged = {one.patient for one in scanless if any(file.damaged for file in survey(one.path).skipped)}
+    for code in sorted(map(patient_code, damaged)):
+        log.warning("Note: a scan of %s cannot be read, and is left out; `tomolens info` says why.", code)
+
+
 def _labelled(series: Series, labels: Labels | None, uid: str | None) -> Labelled:
     # Crops and patches know a public patient by code alone, which a renamed folder still has in its headers.
     codes = [public_code(frame.series.patient_id) for frame in _frames(series.best)[:1]]
-    changed = {
+    changed: dict[str, Any] = {
         "keys": series.keys.union(filter(None, [uid and uid_key(uid), *codes])),
         "fingerprint": short_hash((series.fingerprint + (labels.digest if labels else "")).encode()),
     }
@@ -188,11 +199,11 @@ def _place(entry: Entry, scan: Scan) -> Place:
 
 
 def _masks(
-    found: LabelFiles, scans: list[Scan], places: list[Place], strict: bool, read: set[int]
+    found: LabelFiles, kind: Kind, scans: list[Scan], places: list[Place], strict: bool, read: set[int]
 ) -> Iterator[tuple[int, Path]]:
     """Each mask with its scan's number. LIDC's outlines also come as SEGs, which `read` scans skip."""
     slices = {frame.entry.location for scan in scans for frame in _frames(scan)}
-    images, segs = mask_places(found.masks, (path for path in found.others if path not in slices))
+    images, segs = mask_places(found.masks, (path for path in found.others if path not in slices), kind)
     owners = Owners(places)
     for mask in [*images, *(seg for seg in segs if not read.intersection(owners.of(seg)))]:
         numbers = owners.of(mask)

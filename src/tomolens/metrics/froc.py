@@ -61,7 +61,7 @@ def match(
 
 def _inside(voxels: Array, region: Region) -> Array:
     local = voxels - region.corner
-    inside = ((local >= 0) & (local < region.inside.shape)).all(1)
+    inside = np.asarray(((local >= 0) & (local < region.inside.shape)).all(1))
     inside[inside] = region.inside[tuple(local[inside].T)]
     return inside
 
