@@ -18,6 +18,7 @@ from tomolens.studies.finders import Candidates, Finder
 from tomolens.studies.held_out import listed
 
 _RATE_NAMES = [f"{rate:g}" for rate in RATES]
+_FEW_LESIONS = 30
 _BY_SCAN = "95% bootstrap interval by scan"
 
 
@@ -117,6 +118,8 @@ class FinderScores:
             "mean over found lesions that have an outline. Seconds leave out reading, and include outlining "
             "the candidates below the threshold."
         )
+        if self.lesions < _FEW_LESIONS:
+            caption += " With so few lesions the intervals are rough, and too narrow near 0 and 1."
         rows = [[name, *search.summary()] for name, search in self.searches.items()]
         return Table("summary", "Detection", columns, rows, caption)
 
