@@ -28,9 +28,9 @@ def write_mask_alone(detection: Detection, path: Path) -> Detection:
 
 def write_data_files(detection: Detection, folder: Path) -> Detection:
     """Fill a folder. Returns the detection, with notes on what that changed."""
-    detection = _noting(detection, *_write_masks(detection, folder))
     if is_dicom(detection.scan):
         _write_dicom(detection, folder / "dicom")
+    detection = _noting(detection, *_write_masks(detection, folder))
     record = as_record(detection)
     (folder / JSON_FILE).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
     write_csv(folder / CSV_FILE, COLUMNS, as_rows(record))
