@@ -14,7 +14,6 @@ from tomolens.metrics.classes import MEASURES
 from tomolens.tasks.nodule_patches import patch_logits
 from tomolens.training.kits.nodule_patches import PATCHES, classified, counted
 
-_CREDIT = "Candidates from LUNA16 (Setio et al., Med Image Anal 42:1, 2017)."
 # The crops, which hold only nodules, reach about this far.
 _CROP_MM = 15.0
 _CANDIDATES = 150
@@ -30,7 +29,6 @@ def ship(model, options):
     return {
         "scores": scores(result, "test"),
         "decision": model.decision.model_copy(update={"statement": statement}),
-        "credit": list(dict.fromkeys([*model.card.credit, _CREDIT])),
     }
 
 

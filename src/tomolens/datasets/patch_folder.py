@@ -20,6 +20,7 @@ from tomolens.io.tables import Row, read_csv
 
 CANDIDATES_FILE, SLICES_FILE = "candidates.csv", "slices.csv"
 _COLUMNS = ("split", "patient_id", "pixel_mm")
+_LABELS = {"0": False, "0.0": False, "1": True, "1.0": True}
 # LUNA16 counts a nodule that this many of the four readers marked.
 _AGREED_READERS = 3
 # A crop's slice shows its nodule if it holds this share of the largest cross-section.
@@ -84,10 +85,10 @@ def _candidates(folder: Path) -> Iterator[_Item]:
             raise TomolensError(
                 f"{CANDIDATES_FILE}, line {row.line}: candidates-{split}.zip holds no JPEG {row['file']}."
             ) from error
-        return [Example(_centred(hu, pixel_mm), row["label"] == "1", lossy=True)]
+        return [Example(_centred(hu, pixel_mm), _LABELS[row["label"]], lossy=True)]
 
     for row in read_csv(folder / CANDIDATES_FILE, ("file", "label", "slice_thickness", *_COLUMNS)):
-        if row["label"] not in ("0", "1"):
+        if row["label"] not in _LABELS:
             raise TomolensError(f"{CANDIDATES_FILE}, line {row.line}: label must be 0 or 1.")
         yield _item(CANDIDATES_FILE, row, read, _positive(CANDIDATES_FILE, row, "slice_thickness"))
 

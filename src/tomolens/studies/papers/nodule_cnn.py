@@ -20,6 +20,7 @@ from tomolens.training.recipe import Recipe
 
 TITLE = "The 14-layer nodule CNN, reproduced"
 
+_ACCURACY = "validation/accuracy"
 _PAPER = {
     "Plain": 0.9179,
     "L1": 0.9239,
@@ -70,7 +71,7 @@ def reproduce(experiment: Experiment, test: list[PatchSet], scoring: Scoring) ->
         Table("variants", "The six variants", columns, rows, f"{patch_scores.caption(results)} {note}"),
         _choice(runs, variants),
         _figure("rate", "Learning rate", "rate", plain, augmented),
-        _figure("accuracy", "Validation accuracy", "validation/accuracy", plain, augmented),
+        _figure("accuracy", "Validation accuracy", _ACCURACY, plain, augmented),
         *patch_scores.details(results),
         methods_table(models),
     ]
@@ -116,6 +117,9 @@ def _figure(name: str, title: str, curve: str, *sides: Mapping[str, Outcome]) ->
         for label, outcome in zip(("No penalty", "L1", "L2"), outcomes.values(), strict=True):
             rows = read_csv(outcome.folder.curves) if outcome.folder else []
             points = [(int(row["step"]), float(row["value"])) for row in rows if row["curve"] == curve]
+            # A run's last validation is in its card.
+            if curve == _ACCURACY and rows:
+                points.append((max(int(row["step"]) for row in rows), _validated(outcome, "Accuracy") or 0))
             curves.append(Curve(label, [step for step, _ in points], [value for _, value in points]))
         plots.append(Plot(curves, "Step", title, heading))
     return Figure(name, f"{title} by step", line_plot(*plots))
