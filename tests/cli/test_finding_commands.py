@@ -25,15 +25,15 @@ def test_the_options_reach_the_finder_and_the_findings_are_printed(task, tmp_pat
         f"tomolens.tasks.{task}.{name}", lambda scan, model, least: bright_spots(scan, least or 0, kind)
     )
     study, out = write_series(tmp_path / "study"), tmp_path / "out"
-    save(ct_slices(spotted_hu(), SeriesNumber=3), study, "b")
+    save(ct_slices(spotted_hu(), SeriesInstanceUID="1.2.3"), study, "b")
     assert "--series" in str(command(task, study, out).exception)
-    done = command(task, study, out, "--series", 2, "--min-score", 0.7, "--no-report")
+    done = command(task, study, out, "--series", "1.2.3", "--min-score", 0.7, "--no-report")
     assert done.exit_code == 0 and done.stdout.startswith(f"1 {kind} candidate with a score of 0.7")
     assert done.stdout.splitlines()[-1] == str(out) and STATEMENT in done.stdout
     assert len(json.loads((out / "findings.json").read_bytes())["findings"]) == 1
     assert not (out / "report.html").exists()
-    assert command(task, study, tmp_path / "mask.mha", "--series", 2).exit_code == 0
-    scan = tl.read(study, 2)
+    assert command(task, study, tmp_path / "mask.mha", "--series", "1.2.3").exit_code == 0
+    scan = tl.read(study, "1.2.3")
     assert (tl.read_mask(tmp_path / "mask.mha", scan).labels == getattr(tl, name)(scan).mask.labels).all()
 
 
