@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tomolens.io.masks import read_mask, write_mask
     from tomolens.io.reading import read
     from tomolens.models.runtime import Model
+    from tomolens.studies.assessment import evaluate
     from tomolens.tasks.catalogue import load_model
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "TomolensError",
     "__version__",
     "denoise",
+    "evaluate",
     "find_bone_lesions",
     "find_nodules",
     "load_model",
@@ -50,6 +52,7 @@ _HOMES = {
     "read_mask": "io.masks",
     "write_mask": "io.masks",
     "read": "io.reading",
+    "evaluate": "studies.assessment",
 }
 
 

@@ -46,7 +46,7 @@ def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -
         training=_effort(trainer, parent),
         recipe=recipe.portable(),
         scores=verdict.scores,
-        credit=credit_for(patients),
+        credit=credit_for({*patients, *patients_of(split.validation)}),
         sha256=hashlib.sha256(graph).hexdigest(),
     )
     save_tensors(folder / WEIGHTS_FILE, network.state_dict())
