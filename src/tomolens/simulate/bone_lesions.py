@@ -5,7 +5,6 @@ A lesion adds mineral or replaces it with tumour, within the bone that is there,
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,15 +19,6 @@ _MEDIAN_MM, _SPREAD, _RANGE_MM = 15.0, 0.55, (5.0, 44.0)
 # More is needed where the bone itself varies, as at a cortex or in noise.
 _LEAST_CHANGE_HU, _MASKING, _LEAST_MM3 = 45.0, 0.5, 60.0
 _DENSEST_HU, _DENSEST_MARROW_HU = 1500.0, 450.0
-
-
-@dataclass(frozen=True)
-class Lesion:
-    """`form` is a key of `FORMS`, and `change_hu` the mean size of the change that it made."""
-
-    region: Region
-    form: str
-    change_hu: float
 
 
 def marrow(hu: Hu, bone: Array) -> Array:
@@ -48,29 +38,29 @@ def insert_lesion(
     centre: ArrayLike,
     imaging: Imaging,
     rng: np.random.Generator,
-    form: str | None = None,
+    form: str,
     taken: Array | None = None,
     mineral: float = 1.0,
-) -> Lesion | None:
-    """Draw a random lesion into `hu`, in place, about a voxel of the boolean `bone`.
+) -> Region | None:
+    """Draw a lesion of one of `FORMS` into `hu`, in place, about a voxel of the boolean `bone`.
 
-    None, with nothing changed, if it would be invisible or would touch a nonzero voxel of `taken`.
+    Returns its outline; or None, with nothing changed, if it would be invisible or touch `taken`.
     `mineral` scales the bone that it adds.
     """
-    form = form or random_form(rng)
     _, size, draw = FORMS[form]
     site = _Site(hu, bone, centre, size, imaging, rng)
     if not site.own.any() or (taken is not None and taken[site.box][site.depth_mm > -3].any()):
         return None
     site.mineral = mineral
     inside = draw(site) > 0.5
-    if inside.sum() * np.prod(imaging.voxel_mm) < _LEAST_MM3:
+    bony = inside & bone[site.box]
+    if bony.sum() * np.prod(imaging.voxel_mm) < _LEAST_MM3:
         return None
-    change_hu = float(np.abs(imaging.blurred(site.hu - hu[site.box], 0.8)[inside]).mean())
-    if change_hu < _LEAST_CHANGE_HU + _MASKING * hu[site.box][inside].std():
+    change_hu = np.abs(imaging.blurred(site.hu - hu[site.box], 0.8)[bony]).mean()
+    if change_hu < _LEAST_CHANGE_HU + _MASKING * hu[site.box][bony].std():
         return None
     hu[site.box] = site.hu
-    return Lesion(Region.around(inside, tuple(part.start for part in site.box)), form, change_hu)
+    return Region.around(inside, tuple(part.start for part in site.box))
 
 
 def insert_sham(hu: Hu, bone: Array, centre: ArrayLike, imaging: Imaging, rng: np.random.Generator) -> None:
@@ -203,11 +193,11 @@ def _lytic(site: _Site) -> Hu:
 
 def _mixed(site: _Site) -> Hu:
     rng = site.rng
-    pattern = site.texture(site.between(1.1, 3.2)) + rng.uniform(-0.2, 0.8)
+    pattern = site.texture(site.between(1.1, 3.2)) + rng.uniform(-0.3, 0.6)
     site.lyse(
-        site.profile * site.within_bone(rng.random() < 0.7) * _ramp(pattern, 0, -1) * rng.uniform(0.2, 1)
+        site.profile * site.within_bone(rng.random() < 0.7) * _ramp(pattern, 0, -0.8) * rng.uniform(0.4, 1)
     )
-    site.harden(site.profile * _ramp(pattern, -0.4, 1.4) * site.between(180, 750))
+    site.harden(site.profile * _ramp(pattern, -0.3, 1.0) * site.between(180, 750))
     return site.profile * site.bone
 
 

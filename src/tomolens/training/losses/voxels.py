@@ -29,14 +29,17 @@ class Lesions(nn.Module):
 
 
 class Outline(nn.Module):
-    """One less each patch's soft Dice, plus `entropy` times the mean cross-entropy."""
+    """One less each patch's soft Dice, plus `entropy` times the mean cross-entropy.
 
-    def __init__(self, entropy: float = 4.0) -> None:
+    `within` names the array of the batch that weights it.
+    """
+
+    def __init__(self, entropy: float = 4.0, within: str = "weight") -> None:
         super().__init__()
-        self.entropy = entropy
+        self.entropy, self.within = entropy, within
 
     def forward(self, step: Pass) -> Tensor:
-        logits, weight = step.output.flatten(1).float(), step.batch["weight"].flatten(1)
+        logits, weight = step.output.flatten(1).float(), step.batch[self.within].flatten(1)
         target, chance = step.batch["target"].flatten(1).clamp(max=1), torch.sigmoid(logits)
         dice = (2 * (chance * target * weight).sum(1) + 1) / (((chance + target) * weight).sum(1) + 1)
         entropy = binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")

@@ -1,0 +1,53 @@
+"""A whole scan with simulated lesions, drawn at the scan's own resolution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tomolens.anatomy.skeleton import Bones
+from tomolens.core.marks import Mark
+from tomolens.core.scan import Scan
+from tomolens.core.volumes import on_grid
+from tomolens.datasets.bone_hosts import lesion_bed, some_voxels
+from tomolens.io.lidc import ball_diameter_mm
+from tomolens.simulate.bone_lesions import insert_lesion, marrow, random_form
+from tomolens.simulate.bone_textures import Imaging, noise_hu
+
+_APART_MM = 35.0
+_NEAR = np.array([4, 32, 32])
+
+
+@dataclass(frozen=True, eq=False)
+class Simulated(Mark):
+    """`form` is a key of `simulate.bone_lesions.FORMS`."""
+
+    form: str = ""
+
+
+def with_lesions(scan: Scan, count: int, rng: np.random.Generator) -> tuple[Scan, list[Simulated]]:
+    """The scan, turned axial, with `count` lesions or as many as it has room for, and their marks.
+
+    A mark's diameter is that of the ball with its volume.
+    """
+    bed = lesion_bed(Bones.of(scan))
+    nearest = np.abs(scan.geometry.affine[2::-1, :3] / scan.geometry.spacing_mm).argmax(1)
+    along, down, across = np.array(scan.geometry.spacing_mm)[nearest].tolist()
+    upright = on_grid(scan, (along, down, across))
+    geometry, hu = upright.geometry, np.array(upright.hu)
+    for axis, size in enumerate(hu.shape):
+        bed = bed.take(((np.arange(size) + 0.5) * bed.shape[axis] / size).astype(int), axis)
+    voxel_mm, marks = geometry.spacing_mm, list[Simulated]()
+    # A form waits for a site where it shows, or the dense forms, which always do, would crowd out the rest.
+    taken, form = np.zeros(hu.shape, bool), random_form(rng)
+    for place in some_voxels(marrow(hu, bed), rng)[: 20 * count]:
+        apart_mm = [np.linalg.norm(geometry.to_patient(place) - mark.position_mm) for mark in marks]
+        if len(marks) == count or min(apart_mm, default=np.inf) < _APART_MM:
+            continue
+        near = hu[tuple(map(slice, np.maximum(place - _NEAR, 0), place + _NEAR))]
+        imaging = Imaging(voxel_mm, geometry.thickness_mm or voxel_mm[0], noise_hu(near))
+        if region := insert_lesion(hu, bed, place, imaging, rng, form, taken):
+            taken[region.box] |= region.inside
+            x, y, z = geometry.to_patient(region.indices).mean(0).tolist()
+            marks.append(Simulated((x, y, z), ball_diameter_mm(region, geometry), True, region, form))
+            form = random_form(rng)
+    return Scan(geometry, hu), marks

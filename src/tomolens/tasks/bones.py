@@ -1,0 +1,80 @@
+"""Finding the bone lesions in a scan, or in any part of one."""
+
+import numpy as np
+
+from tomolens.anatomy.skeleton import Bones
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.findings import Detection, Proposal
+from tomolens.core.geometry import Geometry
+from tomolens.core.marks import Region
+from tomolens.core.planes import as_acquired
+from tomolens.core.scan import Scan
+from tomolens.core.units import require_hu
+from tomolens.core.volumes import carried
+from tomolens.tasks.bone_search import MOST, candidates, lesion_logits, pieces
+from tomolens.tasks.bone_type import type_of
+from tomolens.tasks.catalogue import ModelChoice, load_model
+from tomolens.tasks.measuring import measured
+
+_THICKEST_MM, _SHORTEST_MM = 8.0, 12.0
+
+
+def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
+    """Find the skeleton, outline what a network takes for lesions in it, and say where metal hid it."""
+    finder = load_model(model, "bones")
+    decision = finder.decision
+    if decision is None:
+        raise TomolensError(f"The card of {finder.name} has no threshold. Train it again.")
+    min_score = decision.threshold(min_score)
+    _require_volume(scan.geometry)
+    require_hu(scan)
+    bones = Bones.of(scan, finder.preprocessing.voxel_mm)
+    if not bones.skeleton.any():
+        raise TomolensError("No bone was found in the scan, so it cannot be searched for bone lesions.")
+
+    found = candidates(lesion_logits(finder, scan, bones), bones)
+    scores = decision.scores(np.reshape([one.logit for one in found], (-1, 1)))
+    proposals = [
+        Proposal(region, score, type_of(one.region, bones))
+        for one, score in zip(found, scores, strict=True)
+        if score >= min_score and (region := _on(scan.geometry, one.region, bones))
+    ]
+    notes, hidden = [*finder.notes_for(as_acquired(scan).geometry)], None
+    if (scores >= min_score).sum() == MOST:
+        notes.append(f"Only the best {MOST} candidates are given, and the skeleton may hold more lesions.")
+    if bones.hidden.any():
+        hidden = _hidden_on(scan.geometry, bones)
+        volume_ml = np.count_nonzero(bones.hidden) * np.prod(bones.grid.geometry.spacing_mm) / 1000
+        notes.append(f"Not assessed: {volume_ml:,.1f} ml in and around metal or undiluted contrast.")
+    return measured(scan, "bone lesion", proposals, decision.statement, min_score, notes, hidden, [finder])
+
+
+def _require_volume(geometry: Geometry) -> None:
+    if (depth_mm := np.multiply(geometry.shape, geometry.spacing_mm).min()) < _SHORTEST_MM:
+        raise TomolensError(
+            f"The scan is {depth_mm:.3g} mm deep. Telling a lesion from a disc or a joint takes at least "
+            f"{_SHORTEST_MM:g} mm."
+        )
+    if (slice_mm := max(geometry.thickness_mm or 0, *geometry.spacing_mm)) > _THICKEST_MM:
+        raise TomolensError(
+            f"The slices are {slice_mm:.3g} mm thick or apart, and bone lesions can be sought in slices of "
+            f"at most {_THICKEST_MM:g} mm. Use a thinner reconstruction of this scan."
+        )
+
+
+def _on(geometry: Geometry, region: Region, bones: Bones) -> Region | None:
+    return carried(region.inside, region.corner, bones.grid.geometry, geometry)
+
+
+def _hidden_on(geometry: Geometry, bones: Bones) -> Array:
+    """A few slices at a time, since rods and their streaks can run through the whole scan."""
+    hidden = np.zeros(geometry.shape, bool)
+    for start in range(0, len(bones.hidden), 12):
+        # The slabs overlap, so that no slice of the scan falls between two.
+        for piece in pieces(bones.hidden[start : start + 13]):
+            if region := _on(
+                geometry, Region.around(piece.inside, np.add(piece.corner, (start, 0, 0))), bones
+            ):
+                hidden[region.box] |= region.inside
+    return hidden

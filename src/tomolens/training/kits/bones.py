@@ -1,0 +1,145 @@
+"""The bone lesion finder's data, its mined mistakes, and its validation."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tomolens.anatomy.skeleton import Bones
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError
+from tomolens.core.geometry import Geometry
+from tomolens.core.progress import tracked
+from tomolens.core.scan import Scan
+from tomolens.core.spread import spread
+from tomolens.datasets.bone_hosts import LESION, UNTAUGHT, Host, host_arrays
+from tomolens.datasets.bone_simulated import with_lesions
+from tomolens.datasets.bone_volumes import BoneData, BoneVolumes
+from tomolens.datasets.cohort import Data
+from tomolens.datasets.labelled import Labelled, open_labelled
+from tomolens.datasets.sampling import Sampler
+from tomolens.datasets.splits import Split, patients_of
+from tomolens.datasets.volume_patches import cached_arrays
+from tomolens.models.runtime import Model
+from tomolens.tasks.bone_search import candidates, centres_mm, lesion_logits
+from tomolens.training.kits.base import Kit
+from tomolens.training.kits.detection_validation import DetectionValidation, Searched
+
+# Each search takes seconds, so a large cohort is mined and validated in part.
+_MOST_SEARCHED = 40
+_MISTAKES_PER_SCAN, _SIMULATED_PER_SCAN = 120, 30
+
+log = logging.getLogger(__name__)
+
+
+class BoneKit(Kit):
+    """A network of another shape needs only its own `settings` and `sampler`."""
+
+    settings = BoneData
+
+    def open(self, data: Data) -> list[Labelled]:
+        """A box is no outline to learn from, so a scan that is labelled with boxes can only validate."""
+        return [
+            replace(series, split="validation")
+            if series.labels and series.labels.form == "boxes" and series.split != "test"
+            else series
+            for series in open_labelled(data, "bone lesion")
+        ]
+
+    def usable(self, cohort: list[Labelled], settings: BoneData) -> list[Labelled]:
+        """Beside outlined scans, one without a mask is more likely unread than clean."""
+        forms = {series.labels and series.labels.form for series in cohort}
+        if forms == {"boxes"}:
+            raise TomolensError(
+                "The data has only boxes, which can validate but not teach. Add scans with masks."
+            )
+        if "mask" not in forms:
+            if not settings.inserted:
+                raise TomolensError("The data has no masks, and with data.inserted=0 no lesion is simulated.")
+            log.info("Note: the data has no masks, so its scans count as clean and get simulated lesions.")
+            return cohort
+        if unread := [series.name for series in cohort if not series.labelled]:
+            log.warning(
+                "Note: left out, for want of a mask: %s. A clean scan needs an empty one.", ", ".join(unread)
+            )
+        return [series for series in cohort if series.labelled]
+
+    def sampler(
+        self, cohort: list[Labelled], settings: BoneData, cache: Path, parent: Model | None = None
+    ) -> Sampler:
+        mined = spread(range(len(cohort)), min(len(cohort), _MOST_SEARCHED)) if settings.mined_share else []
+        hosts = [
+            _host(series, settings, cache, parent if number in mined else None)
+            for number, series in enumerate(tracked(cohort, "Preparing", len(cohort)))
+        ]
+        hosts = [host for host in hosts if len(host.arrays["bone"])]
+        if not hosts:
+            raise TomolensError(f"No bone was found in the scans of {', '.join(patients_of(cohort))}.")
+        if not (settings.inserted or any(len(host.arrays["lesions"]) for host in hosts)):
+            raise TomolensError("Every mask is empty, and with data.inserted=0 no lesion is simulated.")
+        return BoneVolumes(hosts, settings)
+
+    def validation(self, split: Split[Labelled], settings: BoneData, cache: Path) -> DetectionValidation:
+        scans = split.validation or split.train
+        scans = [scans[k] for k in spread(range(len(scans)), min(len(scans), _MOST_SEARCHED))]
+        real = any(series.marks for series in scans)
+        whose = "validation" if split.validation else "training (not held out)"
+        counted = f"{len(scans)} {whose} scan{'s' * (len(scans) > 1)}"
+        outlined = sum(len(series.marks or ()) for series in split.train)
+        origin = "Trained on simulated lesions only."
+        if outlined:
+            # The shipped weights, which a run starts from by default, learned from simulated ones.
+            origin = f"Trained on {outlined} outlined lesion{'s' * (outlined > 1)}"
+            origin += " and on simulated ones." if settings.inserted else ", perhaps after simulated ones."
+        # Boxes and empty masks give the quick checks no lesion to look at.
+        drawn = any(mark.region for series in scans for mark in series.marks or ())
+        watched = settings.model_copy(update={"inserted": 0 if drawn else max(settings.inserted, 1)})
+        return DetectionValidation(
+            self.sampler(scans, watched, cache),
+            partial(_searches, scans, 0 if real else _SIMULATED_PER_SCAN),
+            f"{counted} with {'real' if real else 'simulated'} lesions",
+            origin if real else f"{origin} Its sensitivity on real lesions was not measured.",
+            false_per_scan=settings.false_per_scan,
+        )
+
+
+def _loaded(series: Labelled) -> Scan:
+    # A copy, so that the cohort does not come to hold every scan.
+    return replace(series.best).loaded()
+
+
+def _host(series: Labelled, settings: BoneData, cache: Path, parent: Model | None) -> Host:
+    def prepared() -> dict[str, Array]:
+        return host_arrays(
+            Bones.of(_loaded(series), settings.voxel_mm), series.marks or [], series.best.geometry
+        )
+
+    def mistakes(parent: Model) -> dict[str, Array]:
+        hu, region = arrays["hu"].astype(np.float32), arrays["labels"] != UNTAUGHT
+        grid = Scan(Geometry.from_affine(hu.shape, arrays["affine"]), hu)
+        bones = Bones(grid, settings.voxel_mm, region, np.zeros_like(region), region)
+        found = [one.region for one in candidates(lesion_logits(parent, grid, bones), bones)]
+        false = [one for one in found if arrays["labels"][one.box][one.inside].max() < LESION]
+        return {"places": np.reshape([one.indices.mean(0) for one in false[:_MISTAKES_PER_SCAN]], (-1, 3))}
+
+    key = f"bones {series.fingerprint} {settings.voxel_mm}"
+    arrays, places = cached_arrays(cache, key, prepared), np.empty((0, 3))
+    if parent:
+        places = cached_arrays(cache, f"{key} {parent.identity}", partial(mistakes, parent))["places"].copy()
+    return Host(arrays, series.voxel_mm[0], places)
+
+
+def _searches(scans: Sequence[Labelled], simulated: int, model: Model) -> Iterator[Searched]:
+    rng = np.random.default_rng(0)
+    for series in tracked(scans, "Validating", len(scans)):
+        scan = _loaded(series)
+        scan, marks = with_lesions(scan, simulated, rng) if simulated else (scan, series.marks or [])
+        bones = Bones.of(scan, model.preprocessing.voxel_mm)
+        found = candidates(lesion_logits(model, scan, bones), bones)
+        yield Searched(marks, centres_mm(found, bones), np.reshape([one.logit for one in found], (-1, 1)))
+
+
+BONES = BoneKit()
