@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tomolens.core.errors import require_extra
-from tomolens.core.findings import Detection
+from tomolens.core.findings import Detection, Mask
 from tomolens.core.scan import Scan
 from tomolens.io.names import expanded
 from tomolens.io.output import require_apart, staged_output
@@ -77,8 +77,8 @@ def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | 
     return find_bone_lesions(scan, model, min_score)
 
 
-def write(scan: Scan | Detection, out: str | PathLike[str], overwrite: bool = False) -> Path:
-    """Write a scan, or what a search of one found, and return `out`.
+def write(scan: Scan | Detection | Mask, out: str | PathLike[str], overwrite: bool = False) -> Path:
+    """Write a scan, a mask, or what a search of one found, and return `out`.
 
     Args:
         out: One image file, if it has an image suffix; for findings, that is their mask. Otherwise a
@@ -86,8 +86,10 @@ def write(scan: Scan | Detection, out: str | PathLike[str], overwrite: bool = Fa
             get all that `tomolens nodules` writes.
         overwrite: Replace what Tomolens wrote there before.
     """
-    from tomolens.io import writing
+    from tomolens.io import masks, writing
 
+    if isinstance(scan, Mask):
+        return masks.write_mask(scan, out, overwrite)
     if not isinstance(scan, Detection):
         return writing.write(scan, out, overwrite)
     from tomolens.report.detections import write_detection

@@ -13,7 +13,7 @@ class TrainingFailed(TomolensError):
     """A run that cannot give a model. `kind` is "diverged" or "blank"."""
 
     def __init__(self, kind: str, evidence: str) -> None:
-        what = "diverged" if kind == "diverged" else "collapsed to a blank image"
+        what = "diverged" if kind == "diverged" else "collapsed to a blank output"
         super().__init__(f"Training {what}: {evidence}. No model was written; try a lower rate.")
         self.kind = kind
 
