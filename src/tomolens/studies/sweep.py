@@ -159,7 +159,7 @@ def variants(experiment: Experiment, name: str | Path, key: str, values: Sequenc
     """A recipe for each value, checked now so that a slip of the pen does not surface hours later."""
     recipes = {f"{key}={value}": experiment.recipe(name, {key: value}) for value in values}
     for recipe in recipes.values():
-        kit_for(recipe.task).parse(recipe.data)
+        kit_for(recipe.task, recipe.method).parse(recipe.data)
     return recipes
 
 

@@ -59,7 +59,7 @@ def _meant_for(recipe: Recipe, split: Split, parent: Card | None) -> ScanRange:
     voxels = [subject.voxel_mm for subject in split.train]
     targets = _range([mm for voxel in voxels for mm in voxel[1:]], [voxel[0] for voxel in voxels])
     ranges = [
-        kit_for(recipe.task).parse(recipe.data).input_range(targets),
+        kit_for(recipe.task, recipe.method).parse(recipe.data).input_range(targets),
         *([parent.meant_for] if parent else []),
     ]
     return _range([mm for r in ranges for mm in r.pixel_mm], [mm for r in ranges for mm in r.thickness_mm])

@@ -45,7 +45,7 @@ def train(
 ) -> None:
     """Train, or carry on training, in `out`. A budget in minutes counts from `started`, a monotonic time."""
     started = started or time.monotonic()
-    kit, folder = kit_for(recipe.task), RunFolder(out)
+    kit, folder = kit_for(recipe.task, recipe.method), RunFolder(out)
     settings = kit.parse(recipe.data)
     split = split_cohort(kit.usable(list(cohort), settings), recipe.split)
     if not split.train:

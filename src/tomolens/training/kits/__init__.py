@@ -13,7 +13,9 @@ _HOMES = {
     "nodule-patches": "nodule_patches:PATCHES",
     "bones": "bones:BONES",
 }
+# Methods that learn from other data than the rest of their task. They open the same cohort.
+_OWN_HOMES = {"bone-fcn": "bone_fcn:FCN"}
 
 
-def kit_for(task: str) -> Kit:
-    return resolve_name(f"{__name__}.{_HOMES[task]}")
+def kit_for(task: str, method: str = "") -> Kit:
+    return resolve_name(f"{__name__}.{_OWN_HOMES.get(method, _HOMES[task])}")
