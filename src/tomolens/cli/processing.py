@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tomolens.cli.console import say, say_notes
+from tomolens.cli.console import say_notes
 from tomolens.cli.options import Input, Json, ModelName, Out, Overwrite, Series
 from tomolens.cli.results import print_tables, staged_folder
 
@@ -30,12 +30,12 @@ def demo(
     out: Annotated[Path, typer.Argument(metavar="[OUT]", help="A folder to make.")] = Path("tomolens-demo"),
     overwrite: Overwrite = False,
 ) -> None:
-    """Try everything on a built-in phantom."""
-    from tomolens.demo import PICTURE, run_demo
+    """Try all four tasks on built-in phantoms."""
+    from tomolens.demo import TO_OPEN, run_demo
 
     with staged_folder(out, overwrite, []) as folder:
-        say(run_demo(folder))
-    for name in (PICTURE, "denoised/report.html", "upscaled/report.html"):
+        run_demo(folder)
+    for name in TO_OPEN:
         print(out / name)
 
 

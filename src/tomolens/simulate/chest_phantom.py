@@ -41,10 +41,9 @@ def chest_phantom(slices: int = 48, size: int = 360, slice_mm: float = 2.0, nodu
     for mark in NODULES if nodules else ():
         centre = np.array(mark.position_mm)
         _draw_capsule(tissue, scan, centre - 0.3, centre + 0.3, mark.diameter_mm / 2)
-    hu = scan.hu + tissue * np.clip(_BLOOD_HU - scan.hu, 0, _BLOOD_HU - _LUNG_HU) * (
-        scan.hu > _LUNG_HU - 20
-    ) * (scan.hu < -150)
-    return Scan(scan.geometry, hu + 12 * rng.standard_normal(hu.shape, np.float32))
+    lung = (scan.hu > _LUNG_HU - 20) & (scan.hu < -150)
+    hu = scan.hu + lung * tissue * np.clip(_BLOOD_HU - scan.hu, 0, _BLOOD_HU - _LUNG_HU)
+    return Scan(scan.geometry, np.rint(hu + 12 * rng.standard_normal(hu.shape, np.float32)))
 
 
 def _branches(
