@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+from tomolens.anatomy.boxes import dilated, eroded, opened
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.scan import Scan
 
@@ -37,10 +38,10 @@ class Lungs:
     @cached_property
     def region(self) -> Array:
         """On the scan's grid: the lungs with their vessels, nodules on the wall, and a thin margin."""
-        sides = (_DENT_MM / self.coarse_mm).astype(int) | 1
-        grown = ndimage.maximum_filter(self.aerated, sides)
-        region = ndimage.minimum_filter(grown, np.maximum(sides - 2, 1))
-        for axis, size in enumerate(self.shape):
+        radii = (_DENT_MM / self.coarse_mm).astype(int) // 2
+        region = eroded(dilated(self.aerated, radii), radii - 1)
+        # The last axis first, while there is least to copy one value at a time.
+        for axis, size in reversed([*enumerate(self.shape)]):
             region = region.take(np.minimum(np.arange(size) // 2, region.shape[axis] - 1), axis)
         return region
 
@@ -62,8 +63,8 @@ class Lungs:
     def _halves(self) -> tuple[Array, Array]:
         """A lung may cross the midline, so the two are worn down until they part."""
         midline = np.average(np.arange(self.body.shape[2]), weights=self.body.sum((0, 1)))
-        for width in (3, 5, 9):
-            parts = ndimage.label(ndimage.minimum_filter(self.aerated, width))[0]
+        for radius in (1, 2, 4):
+            parts = ndimage.label(eroded(self.aerated, np.full(3, radius)))[0]
             voxels = np.argwhere(parts)
             numbers = parts[tuple(voxels.T)]
             sizes = np.bincount(numbers, minlength=1)
@@ -79,7 +80,7 @@ def find_lungs(scan: Scan) -> Lungs:
     hu, coarse_mm = _halved(scan.hu), 2 * np.array(scan.geometry.spacing_mm)
     aerated = hu < _AERATED_BELOW_HU
     # Opened, so that the table's thin shell and the patient's clothes enclose nothing.
-    solids = ndimage.label(ndimage.maximum_filter(ndimage.minimum_filter(~aerated, (1, 3, 3)), (1, 3, 3)))[0]
+    solids = ndimage.label(opened(~aerated, np.array([0, 1, 1])))[0]
     body = solids == 1 + np.bincount(solids.ravel(), minlength=2)[1:].argmax()
     body = _between(body, 1) | _between(body, 2)
 
@@ -89,7 +90,7 @@ def find_lungs(scan: Scan) -> Lungs:
     for number in np.flatnonzero(volumes_ml[1:] > _SMALLEST_ML) + 1:
         box = tuple(slice(max(side.start - 4, 0), side.stop + 4) for side in boxes[number - 1])
         part = parts[box] == number
-        core, rim = ndimage.minimum_filter(part, 3), ndimage.maximum_filter(part, (1, 9, 9)) & ~part
+        core, rim = eroded(part, np.ones(3, int)), dilated(part, np.array([0, 4, 4])) & ~part
         darkest_hu = _EMPHYSEMA_HU if volumes_ml[number] > _LARGE_ML else _LUNG_HU
         if (
             core.any()

@@ -56,13 +56,18 @@ def search(
 def peaks(logits: Hu, voxel_mm: tuple[float, ...], least: float, apart_mm: float, most: int) -> Array:
     """(at most `most`, 3) indices of the highest logits above `least`, the best first and no two close."""
     flat = np.flatnonzero(logits > least)
-    best = flat[np.argsort(-logits.ravel()[flat], kind="stable")[: 1000 * most]]
-    waiting = np.column_stack(np.unravel_index(best, logits.shape))
+    heights = logits.ravel()[flat]
+    if len(flat) > 1000 * most > 0:
+        flat = flat[heights >= np.partition(heights, -1000 * most)[-1000 * most]]
+    waiting, heights = np.column_stack(np.unravel_index(flat, logits.shape)), logits.ravel()[flat]
+    # A shoulder of a higher peak is not a peak.
+    for step in product((-1, 0, 1), repeat=3):
+        highest = heights >= logits[tuple(np.clip(waiting + step, 0, np.subtract(logits.shape, 1)).T)]
+        waiting, heights = waiting[highest], heights[highest]
+    waiting = waiting[np.argsort(-heights, kind="stable")]
     chosen = []
     while len(waiting) and len(chosen) < most:
         place, waiting = waiting[0], waiting[1:]
-        # A shoulder of a higher peak is not a peak.
-        if logits[tuple(place)] >= logits[tuple(slice(max(k - 1, 0), k + 2) for k in place)].max():
-            chosen.append(place)
-            waiting = waiting[(((waiting - place) * voxel_mm) ** 2).sum(1) > apart_mm**2]
+        chosen.append(place)
+        waiting = waiting[(((waiting - place) * voxel_mm) ** 2).sum(1) > apart_mm**2]
     return np.array(chosen, int).reshape(-1, 3)

@@ -29,6 +29,10 @@ class Network(nn.Module):
         """Every output that a loss may supervise, the final one last."""
         return [self(hu)]
 
+    def for_export(self) -> nn.Module:
+        """The same function on a batch of one, as ONNX Runtime runs it best. May use this network up."""
+        return self
+
 
 def gaussian(sigma: float, radius: int) -> Tensor:
     """A square 2D kernel that sums to one."""

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tomolens.networks.base import Network, Shortcut
+from tomolens.networks.planar import planar
 
 Size = int | tuple[int, int, int]
 _FLAT = (1, 3, 3)
@@ -63,6 +64,7 @@ class VolumeUNet(Network):
             for entry, width, depth in zip(entries, widths, depths, strict=True)
         )
         self.narrow = nn.ModuleList(nn.Conv3d(coarse, fine, 1) for fine, coarse in pairwise(widths))
+        self.enlarge = nn.Upsample(scale_factor=2.0)
         self.up = nn.ModuleList(
             _layer(width, width, 3 if level else _FLAT) for level, width in enumerate(widths[:-1])
         )
@@ -70,12 +72,30 @@ class VolumeUNet(Network):
         nn.init.constant_(self.head.bias, _RARE_LOGIT)
 
     def forward(self, hu: Tensor) -> Tensor:
+        blocks = self.head(self.features(hu).permute(0, 2, 3, 4, 1))
+        return blocks.reshape(*blocks.shape[:4], 2, 2).transpose(3, 4).reshape(hu.shape)
+
+    def for_export(self) -> nn.Module:
+        return _BySlices(self).eval()
+
+    def features(self, hu: Tensor) -> Tensor:
         windows = [((hu - low) * (2 / (high - low)) - 1).clamp(-1, 1) for low, high in self.windows_hu]
         features, skips = torch.cat(windows, 1), []
         for level in self.down:
             features = level(features)
             skips.append(features)
         for skip, narrow, up in reversed([*zip(skips, self.narrow, self.up, strict=False)]):
-            features = up(skip + nn.functional.interpolate(narrow(features), scale_factor=2.0))
-        blocks = self.head(features.permute(0, 2, 3, 4, 1))
-        return blocks.reshape(*blocks.shape[:4], 2, 2).transpose(3, 4).reshape(hu.shape)
+            features = up(skip + self.enlarge(narrow(features)))
+        return features
+
+
+class _BySlices(nn.Module):
+    def __init__(self, network: VolumeUNet) -> None:
+        super().__init__()
+        self.network = network
+        planar(network)
+
+    def forward(self, hu: Tensor) -> Tensor:
+        features, head = self.network.features(hu[0].transpose(0, 1)), self.network.head
+        blocks = nn.functional.conv2d(features, head.weight[..., None, None], head.bias)
+        return nn.functional.pixel_shuffle(blocks, 2).reshape(hu.shape)

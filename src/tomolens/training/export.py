@@ -46,13 +46,14 @@ def to_onnx(network: Network) -> bytes:
     )
     rng = np.random.default_rng(0)
     probe = rng.normal(40, 60, (network.channels, *shape)).astype(np.float32)
+    expected = as_model(network, "", "").function(probe)
     graph, axes = io.BytesIO(), dict(enumerate(("slices", "rows", "columns")[-len(shape) :], 2))
     result_axes = {number: f"result_{name}" for number, name in axes.items()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # The tracing exporter is many times quicker than the newer one, and stores no source paths.
         torch.onnx.export(
-            network,
+            network.for_export(),
             (torch.from_numpy(probe[None, :, *[slice(side)] * len(shape)]),),
             graph,  # type: ignore[arg-type]
             dynamo=False,
@@ -61,7 +62,6 @@ def to_onnx(network: Network) -> bytes:
             output_names=["result"],
             dynamic_axes={} if network.side else {"hu": axes, "result": result_axes},
         )
-    expected = as_model(network, "", "").function(probe)
     error = np.abs(OnnxFunction(graph.getvalue())(probe) - expected).max()
     if not error <= max(_AGREEMENT, 1e-4 * np.abs(expected).max()):
         raise TomolensError(f"The ONNX export differs from PyTorch by {error:.3g}.")
