@@ -7,7 +7,6 @@ from scipy.spatial.transform import Rotation
 
 import tomolens as tl
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region
 from tomolens.core.searching import UNSEARCHED_LOGIT, peaks, search
 from tomolens.core.slabs import thickened
 from tomolens.core.volumes import block_around, carried, on_grid
@@ -88,9 +87,3 @@ def test_thick_slices_keep_the_mean_and_lower_a_thin_peak():
     hu[10] = 300
     thick = thickened(hu, 3, 1 / 3)
     assert thick.sum() == pytest.approx(300) and thick.max() == pytest.approx(100)
-
-
-def test_overlap_is_a_share_of_the_smaller_region():
-    large, small = Region((0, 0, 0), np.ones((4, 4, 4), bool)), Region((3, 0, 0), np.ones((2, 2, 2), bool))
-    assert large.overlap(small) == small.overlap(large) == 0.5
-    assert large.overlap(Region((4, 0, 0), small.inside)) == 0

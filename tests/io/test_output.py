@@ -138,3 +138,12 @@ def test_paths_as_they_are_typed(tmp_path, monkeypatch):
     write_csv("~/t.csv", ["a"], [[1]])
     assert (len(read("~/out/")), read_csv(tmp_path / "t.csv")) == (5, read_csv("~/t.csv"))
     assert len(read(write_series("~old scan").name)) == 5
+
+
+def test_a_corrected_mask_that_kept_its_size_is_not_replaced(tmp_path):
+    fill(tmp_path / "out", "mask.nii.gz")
+    fill(tmp_path / "out", "mask.nii.gz", overwrite=True)
+    (tmp_path / "out/mask.nii.gz").write_bytes(b"mine")
+    with pytest.raises(TomolensError, match="has been changed since"):
+        fill(tmp_path / "out", "mask.nii.gz", overwrite=True)
+    assert (tmp_path / "out/mask.nii.gz").read_bytes() == b"mine"

@@ -8,7 +8,7 @@ from pydicom import uid as uids
 
 from tests.dicom_factory import body_hu, ct_slices, multi_frame, save, write_series
 from tomolens.core.errors import TomolensError
-from tomolens.io.reading import open_all, open_scan, patient_key, read, series_key, survey
+from tomolens.io.reading import open_all, open_scan, patient_key, read, survey
 
 HU = body_hu((6, 24, 32))
 SERIES = {"SeriesInstanceUID": "1.2.3", "StudyInstanceUID": "1.2.4"}
@@ -170,7 +170,6 @@ def test_keys_match_patients_and_ignore_placeholders(tmp_path):
     keys = list(map(patient_key, scans))
     assert keys[0] == keys[1] != keys[2]
     assert keys[3:] == [None] * 3
-    assert len(set(map(series_key, scans))) == len(ids)
 
 
 @pytest.mark.parametrize("index", [2, 5])

@@ -22,12 +22,25 @@ def test_files_as_spreadsheets_save_them(tmp_path, separator):
     ]
 
 
+@pytest.mark.parametrize("above", ["sep=;\n", "Nodules, read in 2020;\n;\n", '"A title\nof two lines"\n'])
+def test_what_stands_above_the_header_is_passed_over(tmp_path, above):
+    (tmp_path / "t.csv").write_text(f'{above}"Case";Size mm\na;1,5\n')
+    (row,) = read_csv(tmp_path / "t.csv", ["case"], ["size_mm"])
+    assert (row["case"], row.number("size_mm"), row.line) == ("a", 1.5, above.count("\n") + 2)
+
+
+def test_a_separator_line_needs_no_known_column(tmp_path):
+    (tmp_path / "t.csv").write_text("sep=,\npath,series\na,2\n")
+    assert read_csv(tmp_path / "t.csv") == [{"path": "a", "series": "2"}]
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"", "empty"),
         (b"b,c\n", "line 1: no column named a"),
         (b"a,A\n", "twice"),
+        (b"1,2\na,b\n3,4\n", "line 1: this row lies above the header"),
         (b"a,b\n\n1,2,5\n", "line 3: 3 cells"),
         (b'a,b\n1,"2\n', "line 2"),
         (b"a\ncaf\xe9\n", "line 2: not UTF-8"),

@@ -158,3 +158,19 @@ def test_one_result_goes_with_the_only_scan(tmp_path):
     searched_into(tmp_path / "b" / "findings", study)
     (series,) = open_labelled([study, tmp_path / "b" / "findings"], "bone lesion")
     np.testing.assert_allclose(series.marks[0].position_mm, place_mm(A), atol=1e-3)
+
+
+def test_the_copy_of_an_uneven_study_in_its_result_is_not_another_patient(tmp_path):
+    places_mm = [(-11, 23, 100 + z) for z in (0, 2, 4, 6, 8, 10, 13, 16)]
+    study = write_series(tmp_path / "studies/test/p1", small_scan(0, [(A, 900)]).hu, positions_mm=places_mm)
+    searched_into(tmp_path / "checked" / "found", study)
+    assert (tmp_path / "checked" / "found" / "image.nii.gz").is_file()
+    (series,) = open_labelled([tmp_path / "studies", tmp_path / "checked"], "bone lesion")
+    assert (series.patient, series.split, len(series.marks)) == ("p1", "test", 1)
+
+
+def test_the_result_of_an_array_holds_its_only_scan(tmp_path):
+    with staged_output(tmp_path / "p1") as staged:
+        write_data_files(find_blocks(small_scan(0, [(A, 900)])), staged)
+    (series,) = open_labelled(tmp_path, "bone lesion")
+    np.testing.assert_allclose(series.marks[0].position_mm, place_mm(A), atol=1e-3)

@@ -62,7 +62,7 @@ def _listed(table: Path) -> Iterator[Study]:
             # Its columns are not quoted: with no header, they are a path, which may name a patient.
             raise TomolensError(f"{table} needs a header on its first line, with a column named path.")
         if not row[column]:
-            raise TomolensError(f"{table}, line {getattr(row, 'line', '?')}: the {column} is empty.")
+            raise TomolensError(f"{table}, line {row.line}: the {column} is empty.")
         name = PurePosixPath(row[column].replace("\\", "/")).as_posix()
         path = table.parent / expanded(name)
         # pandas writes 2 as 2.0 in a column that has empty cells.

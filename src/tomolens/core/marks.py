@@ -6,6 +6,10 @@ from typing import Self
 import numpy as np
 
 from tomolens.core.arrays import Array
+from tomolens.core.geometry import Geometry
+
+# How wide LUNA16 takes a mark with no size to be.
+UNSIZED_MM = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,17 +36,30 @@ class Region:
         """(voxels, 3) in the whole grid."""
         return np.argwhere(self.inside) + self.corner
 
+    @property
+    def size(self) -> int:
+        return int(np.count_nonzero(self.inside))
+
     def overlap(self, other: "Region") -> float:
         """The share of the smaller one's voxels that the two have in common."""
-        offset = np.subtract(other.corner, self.corner)
+        return np.count_nonzero(self.shared_with(other)) / min(self.size, other.size)
+
+    def dice(self, other: "Region") -> float:
+        return 2 * np.count_nonzero(self.shared_with(other)) / (self.size + other.size)
+
+    def shared_with(self, other: "Region") -> Array:
+        """Like `inside`, but true only for the voxels that `other` has too."""
+        shared, offset = np.zeros(self.inside.shape, bool), np.subtract(other.corner, self.corner)
         low, high = np.maximum(offset, 0), np.minimum(offset + other.inside.shape, self.inside.shape)
-        if (low >= high).any():
-            return 0.0
-        shared = (
-            self.inside[tuple(map(slice, low, high))]
-            & other.inside[tuple(map(slice, low - offset, high - offset))]
-        )
-        return float(shared.sum() / min(self.inside.sum(), other.inside.sum()))
+        if (low < high).all():
+            own, theirs = tuple(map(slice, low, high)), tuple(map(slice, low - offset, high - offset))
+            shared[own] = np.logical_and(self.inside[own], other.inside[theirs])
+        return shared
+
+    def centre_mm(self, geometry: Geometry) -> tuple[float, float, float]:
+        """The mean of its voxels' LPS positions."""
+        x, y, z = geometry.to_patient(self.indices).mean(0).tolist()
+        return x, y, z
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,3 +76,19 @@ class Mark:
     diameter_mm: float
     counts: bool = True
     region: Region | None = None
+
+
+def pieces(mask: Array, corner: Array | tuple[int, ...] = (0, 0, 0)) -> list[Region]:
+    """The parts of a boolean block that do not touch, even at a corner. `corner` is the block's own."""
+    from scipy import ndimage  # slow to import
+
+    labels, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    return [
+        Region.around(labels[box] == number, np.add(corner, [part.start for part in box]))
+        for number, box in enumerate(ndimage.find_objects(labels), 1)
+    ]
+
+
+def ball_diameter_mm(region: Region, geometry: Geometry) -> float:
+    """The diameter of the ball with the region's volume."""
+    return float(np.cbrt(6 / np.pi * region.size * np.prod(geometry.spacing_mm)))

@@ -1,6 +1,5 @@
 """The scans under `--data`, opened, paired and grouped by patient."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from tomolens.core.units import require_hu
 from tomolens.datasets.layout import Entry, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
 from tomolens.datasets.patients import KNOWN_BY_IMAGE, patient_code, public_code, short_hash
+from tomolens.datasets.subjects import Subject, merged
 from tomolens.io.images.opening import ImageSlices
 from tomolens.io.names import expanded
 from tomolens.io.reading import is_dicom, open_all, patient_key
@@ -24,32 +24,6 @@ from tomolens.io.reading import is_dicom, open_all, patient_key
 Data = str | Path | Sequence[str | Path]
 
 _OPEN_ENTRIES = 2
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Subject:
-    """Some data of one patient: all that a split, a run and a card need to know about it.
-
-    Attributes:
-        patient: A code that is safe to show.
-        name: The code, numbered if the patient has several series.
-        split: As the data states it, or None.
-        keys: Hashes by which the same patient is recognised under another name.
-        fingerprint: Changes when the data does.
-    """
-
-    patient: str
-    name: str
-    split: str | None
-    keys: frozenset[str]
-    fingerprint: str
-
-    @property
-    def voxel_mm(self) -> tuple[float, float, float]:
-        """Its slice thickness, and the distances between its rows and between its columns."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -70,6 +44,10 @@ class Series(Subject):
         scan = self.full or self.low
         assert scan is not None
         return scan
+
+    def loaded(self) -> Scan:
+        """A copy of `best` in memory. `best.loaded()` would make a cohort hold every scan that it met."""
+        return replace(self.best).loaded()
 
 
 @dataclass(frozen=True)
@@ -111,7 +89,7 @@ def open_entries(entries: list[Entry]) -> list[tuple[Entry, Series]]:
     ]
     if not cohort:
         raise TomolensError("The data holds no CT scan.")
-    named = _named(_merged([series for _, series in cohort]))
+    named = _named(merged([series for _, series in cohort]))
     return [(entry, series) for (entry, _), series in zip(cohort, named, strict=True)]
 
 
@@ -149,24 +127,6 @@ def _series(entry: Entry, low: Scan | None, full: Scan | None, opened: Sequence[
 def _middle(scan: Scan) -> Hu:
     """LUNA16 is over 100 GB of uncompressed files, which opening it must not read."""
     return (scan.voxels.alone if isinstance(scan.voxels, ImageSlices) else scan.slice)(len(scan) // 2)
-
-
-def _merged(cohort: list[Series]) -> list[Series]:
-    """Series that share a patient ID or a picture are one patient, whatever their folders are called."""
-    # A group is its code, its keys, and when it last grew. The one that grew longest ago names a merger.
-    groups: dict[str, tuple[str, set[str], int]] = {}
-    codes: dict[str, str] = {}
-    for number, series in enumerate(cohort):
-        known = {series.patient, *series.keys}
-        same = [groups.pop(code) for code in {codes[key] for key in known if key in codes}]
-        (code, keys, _), *rest = sorted(same, key=lambda group: group[2]) or [(series.patient, set(), 0)]
-        known.update(*(group[1] for group in rest))
-        keys |= known
-        groups[code] = code, keys, number
-        codes.update(dict.fromkeys(known, code))
-    for name in sorted({series.patient for series in cohort if codes[series.patient] != series.patient}):
-        log.info("Note: %s shares a patient ID or an image with %s: they count as one.", name, codes[name])
-    return [replace(series, patient=codes[series.patient]) for series in cohort]
 
 
 def _named(cohort: list[Series]) -> list[Series]:

@@ -1,6 +1,5 @@
-"""Which scan a mask belongs to, and the lesions in it."""
+"""Which scan a mask belongs to."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -8,23 +7,16 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from tomolens.core.errors import TomolensError
-from tomolens.core.marks import Mark, Region
-from tomolens.core.scan import Scan
 from tomolens.datasets.layout import LABEL_WORDS, is_result_folder, stem, uid_in_name, words
 from tomolens.io.finding_tables import read_record
-from tomolens.io.lidc import ball_diameter_mm
-from tomolens.io.masks import read_mask
-from tomolens.io.names import MANIFEST
+from tomolens.io.names import DICOM_FOLDER
 
 _ROLES = LABEL_WORDS | {
     *("scan", "scans", "image", "images", "img", "ct", "volume", "volumes", "dicom", "nifti", "gt"),
     *("segmentations", "lesion", "lesions", "nodule", "nodules", "bone", "bones", "corrected"),
     *("result", "results", "out", "output"),
 }
-_LARGEST_LESION_ML = 1000
 
 Key = tuple[tuple[str, ...], ...]
 
@@ -54,7 +46,7 @@ def mask_places(images: Iterable[Path], others: Iterable[str], kind: str) -> tup
     for path in map(Path, others):
         if (uids := _outlined_series(path)) is None:
             continue
-        if path.parent.name == "dicom" and path.parents[1] in results:
+        if path.parent.name == DICOM_FOLDER and path.parents[1] in results:
             said[path.parents[1]] = uids
         else:
             segs.append(Place(path, uids))
@@ -125,33 +117,3 @@ def _key(path: Path) -> Key:
 
 def _without(unwanted: Collection[str], name: str) -> tuple[str, ...]:
     return tuple(word for word in words(stem(name).removesuffix(".dcm")) if word not in unwanted)
-
-
-def is_as_written(mask: Path) -> bool:
-    """Whether it lies in an output folder, whose manifest still has its size."""
-    try:
-        return json.loads((mask.parent / MANIFEST).read_bytes())["sizes"][mask.name] == mask.stat().st_size
-    except (OSError, ValueError, KeyError, TypeError):
-        return False
-
-
-def mask_marks(path: Path, scan: Scan) -> list[Mark]:
-    """One mark for each connected lesion, whatever its label values."""
-    from scipy import ndimage
-
-    labels = read_mask(path, scan).labels
-    if not labels.any():
-        return []
-    whole = Region.around(labels > 0)
-    lesions, _ = ndimage.label(whole.inside, np.ones((3, 3, 3)))
-    marks = []
-    for label, box in enumerate(ndimage.find_objects(lesions), 1):
-        region = Region.around(lesions[box] == label, np.add(whole.corner, [span.start for span in box]))
-        volume_ml = region.inside.sum() * np.prod(scan.geometry.spacing_mm) / 1000
-        if volume_ml > _LARGEST_LESION_ML:
-            raise TomolensError(
-                f"{path.name} outlines {volume_ml:,.0f} mL in one piece: an organ, not a lesion."
-            )
-        x, y, z = scan.geometry.to_patient(region.indices).mean(0).tolist()
-        marks.append(Mark((x, y, z), ball_diameter_mm(region, scan.geometry), region=region))
-    return marks

@@ -11,15 +11,20 @@ import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
-from tomolens.core.marks import Mark
+from tomolens.core.marks import Mark, Region, ball_diameter_mm, pieces
 from tomolens.core.scan import Scan
 from tomolens.datasets.label_files import LabelFiles, lidc_files
-from tomolens.datasets.label_masks import Place, is_as_written, mask_marks
+from tomolens.datasets.label_masks import Place
 from tomolens.datasets.label_tables import read_annotations, read_boxes
 from tomolens.datasets.layout import uid_in_name
+from tomolens.datasets.lidc_consensus import merged
 from tomolens.datasets.patients import short_hash
 from tomolens.io.entries import Entry
-from tomolens.io.lidc import merged, read_lidc
+from tomolens.io.lidc import read_lidc
+from tomolens.io.manifest import Manifest
+from tomolens.io.masks import read_mask
+
+_LARGEST_LESION_ML = 1000
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +51,7 @@ class Labels(NamedTuple):
 
 def mask_labels(path: Path, scan: Scan) -> Labels:
     digest = short_hash(path.read_bytes())
-    return Labels("mask", str(path), digest, lambda: Truth(mask_marks(path, scan)), is_as_written(path))
+    return Labels("mask", str(path), digest, lambda: Truth(_mask_marks(path, scan)), _is_as_written(path))
 
 
 def readers_labels(
@@ -109,6 +114,26 @@ def listed_labels(
         return Truth(marks)
 
     return Labels(form, file, _digest(marks), read)
+
+
+def _is_as_written(mask: Path) -> bool:
+    try:
+        return Manifest.read(mask.parent).is_as_written(mask.name)
+    except TomolensError:  # a damaged manifest does the mask no harm
+        return False
+
+
+def _mask_marks(path: Path, scan: Scan) -> list[Mark]:
+    """One mark for each connected lesion, whatever its label values."""
+    labels, grid = read_mask(path, scan).labels, scan.geometry
+    if not labels.any():
+        return []
+    whole = Region.around(labels > 0)
+    regions = pieces(whole.inside, whole.corner)
+    volume_ml = max(region.size for region in regions) * np.prod(grid.spacing_mm) / 1000
+    if volume_ml > _LARGEST_LESION_ML:
+        raise TomolensError(f"{path.name} outlines {volume_ml:,.0f} mL in one piece: an organ, not a lesion.")
+    return [Mark(one.centre_mm(grid), ball_diameter_mm(one, grid), region=one) for one in regions]
 
 
 def _is_outside(mark: Mark, scan: Scan) -> bool:

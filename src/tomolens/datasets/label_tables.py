@@ -1,7 +1,6 @@
 """Places in tables: LUNA16's annotations and submissions, and boxes.csv."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,15 +9,13 @@ import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
-from tomolens.core.marks import Mark
+from tomolens.core.marks import UNSIZED_MM, Mark
 from tomolens.datasets.layout import UID
 from tomolens.datasets.patients import public_code
-from tomolens.io.lidc import UNSIZED_MM
 from tomolens.io.tables import Row, read_csv
 
 _PLACE = ("coordX", "coordY", "coordZ")
 _BOX = ("x", "y", "z", "width", "height", "depth")
-_DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b0,")
 
 
 def read_annotations(table: Path, counts: bool) -> dict[str, list[Mark]]:
@@ -26,7 +23,7 @@ def read_annotations(table: Path, counts: bool) -> dict[str, list[Mark]]:
     marks = defaultdict(list)
     for row, (x, y, z, diameter_mm) in _by_series(table, "diameter_mm"):
         if diameter_mm <= 0 and counts:
-            raise TomolensError(f"{table.name}, line {row.line}: a nodule needs a positive diameter_mm.")
+            raise row.refusal("a nodule needs a positive diameter_mm.")
         marks[row["seriesuid"]].append(
             Mark((x, y, z), diameter_mm if diameter_mm > 0 else UNSIZED_MM, counts)
         )
@@ -62,12 +59,12 @@ def read_boxes(table: Path) -> dict[Path, list[Mark]]:
     for row in _read(table, "image_path", _BOX):
         path = table.parent / row["image_path"].replace("\\", "/")
         if not (row["image_path"] and path.exists()):
-            raise TomolensError(f"{table.name}, line {row.line}: there is no scan at '{row['image_path']}'.")
+            raise row.refusal(f"there is no scan at '{row['image_path']}'.")
         own = marks.setdefault(path.resolve(), [])
         if any(row[column] for column in _BOX):
-            x, y, z, *sides_mm = _numbers(table, row, _BOX)
+            x, y, z, *sides_mm = map(row.number, _BOX)
             if min(sides_mm) <= 0:
-                raise TomolensError(f"{table.name}, line {row.line}: a box's sides must be positive.")
+                raise row.refusal("a box's sides must be positive.")
             # The ball with the volume of the ellipsoid that fills the box.
             own.append(Mark((x, y, z), math.prod(sides_mm) ** (1 / 3)))
     return marks
@@ -77,31 +74,12 @@ def _by_series(table: Path, last: str) -> list[tuple[Row, list[float]]]:
     rows = _read(table, "seriesuid", (*_PLACE, last))
     for row in rows:
         if not UID.fullmatch(row["seriesuid"]):
-            raise TomolensError(f"{table.name}, line {row.line}: '{row['seriesuid']}' is not a series UID.")
-    return [(row, _numbers(table, row, (*_PLACE, last))) for row in rows]
+            raise row.refusal(f"'{row['seriesuid']}' is not a series UID.")
+    return [(row, [*map(row.number, (*_PLACE, last))]) for row in rows]
 
 
 def _read(table: Path, key: str, numeric: Sequence[str]) -> list[Row]:
-    """Commas become decimal points where no number has a point, and some comma cannot mark thousands."""
-    rows = read_csv(table, required=(key, *numeric))
+    rows = read_csv(table, [key], numeric)
     if not rows:
         raise TomolensError(f"{table.name} has no rows under its header.")
-    cells = " ".join(row[column] for row in rows for column in numeric)
-    if "." not in cells and _DECIMAL_COMMA.search(cells):
-        for row in rows:
-            row.update({column: row[column].replace(",", ".") for column in numeric})
     return rows
-
-
-def _numbers(table: Path, row: Row, columns: Sequence[str]) -> list[float]:
-    numbers = []
-    for column in columns:
-        try:
-            numbers.append(float(row[column].replace("\N{MINUS SIGN}", "-")))
-        except ValueError:
-            numbers.append(math.nan)
-        if not math.isfinite(numbers[-1]):
-            raise TomolensError(
-                f"{table.name}, line {row.line}: {column} is '{row[column]}', not a number such as -12.5."
-            )
-    return numbers

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
@@ -27,11 +27,8 @@ from tomolens.datasets.label_sources import (
 from tomolens.datasets.label_tables import read_patient_codes, read_series_uids
 from tomolens.datasets.layout import Entry, find_entries, list_file, uid_in_name
 from tomolens.datasets.patients import patient_code, public_code, short_hash, uid_key
-from tomolens.io.sources import Source
+from tomolens.io.sources import frames_of
 from tomolens.io.surveying import survey
-
-if TYPE_CHECKING:
-    from tomolens.io.dicom.frames import Frame
 
 Kind = Literal["nodule", "bone lesion"]
 
@@ -119,7 +116,7 @@ def _note_unread(scanless: set[Entry]) -> None:
 
 def _labelled(series: Series, labels: Labels | None, uid: str | None) -> Labelled:
     # Crops and patches know a public patient by code alone, which a renamed folder still has in its headers.
-    codes = [public_code(frame.series.patient_id) for frame in _frames(series.best)[:1]]
+    codes = [public_code(frame.series.patient_id) for frame in frames_of(series.best)[:1]]
     changed: dict[str, Any] = {
         "keys": series.keys.union(filter(None, [uid and uid_key(uid), *codes])),
         "fingerprint": short_hash((series.fingerprint + (labels.digest if labels else "")).encode()),
@@ -185,12 +182,8 @@ def _with_public_codes(entries: list[Entry], found: LabelFiles) -> list[Entry]:
     return [replace(one, patient=codes.get(uid_in_name(one.path) or "", one.patient)) for one in entries]
 
 
-def _frames(scan: Scan) -> "tuple[Frame, ...]":
-    return scan.source.frames if isinstance(scan.source, Source) else ()
-
-
 def _place(entry: Entry, scan: Scan) -> Place:
-    frames = _frames(scan)
+    frames = frames_of(scan)
     if not frames:
         return Place(entry.path)
     first = frames[0].entry
@@ -202,7 +195,7 @@ def _masks(
     found: LabelFiles, kind: Kind, scans: list[Scan], places: list[Place], strict: bool, read: set[int]
 ) -> Iterator[tuple[int, Path]]:
     """Each mask with its scan's number. LIDC's outlines also come as SEGs, which `read` scans skip."""
-    slices = {frame.entry.location for scan in scans for frame in _frames(scan)}
+    slices = {frame.entry.location for scan in scans for frame in frames_of(scan)}
     images, segs = mask_places(found.masks, (path for path in found.others if path not in slices), kind)
     owners = Owners(places)
     for mask in [*images, *(seg for seg in segs if not read.intersection(owners.of(seg)))]:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.patients import public_code
-from tomolens.io.names import MANIFEST
+from tomolens.io.finding_tables import JSON_FILE
+from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, MANIFEST, MASK_FILE, SEG_FILE
 from tomolens.io.tables import read_csv
 
 SPLITS = {
@@ -94,9 +95,7 @@ def is_label_folder(name: str) -> bool:
 
 def is_result_folder(folder: Path) -> bool:
     """Whether a finder wrote it. Copying often loses the hidden manifest."""
-    return (folder / "mask.nii.gz").is_file() and any(
-        (folder / n).is_file() for n in (MANIFEST, "findings.json")
-    )
+    return (folder / MASK_FILE).is_file() and any((folder / name).is_file() for name in (MANIFEST, JSON_FILE))
 
 
 def stem(name: str) -> str:
@@ -116,21 +115,20 @@ def words(name: str) -> list[str]:
 def _listed(table: Path) -> list[Entry]:
     entries = []
     for row in read_csv(table, required=("patient",)):
-        where = f"{table.name}, line {row.line}"
         names = [row.get("low"), row.get("full") or row.get("scan"), row.get("mask")]
         low, full, mask = (table.parent / name.replace("\\", "/") if name else None for name in names)
         if not (row["patient"] and (low or full)):
-            raise TomolensError(f"{where}: it needs a patient, and a path under low and full, or under scan.")
+            raise row.refusal("it needs a patient, and a path under low and full, or under scan.")
         if {"low", "full"} <= row.keys() and not (row.get("scan") or (low and full)):
-            raise TomolensError(f"{where}: a pair needs both low and full. A lone scan goes under scan.")
+            raise row.refusal("a pair needs both low and full. A lone scan goes under scan.")
         for path in (low, full, mask):
             if path and not path.exists():
-                raise TomolensError(f"{where}: {path} does not exist.")
+                raise row.refusal(f"{path} does not exist.")
         if mask and not mask.is_file():
-            raise TomolensError(f"{where}: the mask must be one file, but {mask} is a folder.")
+            raise row.refusal(f"the mask must be one file, but {mask} is a folder.")
         split = row.get("split", "").lower()
         if split and split not in SPLITS:
-            raise TomolensError(f"{where}: the split is '{split}', not train, validation or test.")
+            raise row.refusal(f"the split is '{split}', not train, validation or test.")
         entries.append(Entry(row["patient"], SPLITS.get(split), low, full, listed=True, mask=mask))
     if not entries:
         raise TomolensError(f"{table} lists no scans.")
@@ -145,6 +143,9 @@ def _scan_paths(path: Path) -> Iterator[Path]:
     children = sorted(child for child in path.iterdir() if not is_set_aside(child.name))
     folders = [child for child in children if child.is_dir() and not is_label_folder(child.name)]
     files = [child for child in children if child.is_file() and not _NEVER_SCANS.search(child.name)]
+    if (path / DICOM_FOLDER / SEG_FILE).is_file():
+        # A finder's copy of a study has no patient ID, and as another patient would cross the split.
+        files = [file for file in files if file.name != IMAGE_FILE]
     others = [file for file in files if not _ONE_FILE.search(file.name)]
     has_slices = any(
         _DICOM.search(file.name) and not (folders and is_label_name(file.name)) for file in others

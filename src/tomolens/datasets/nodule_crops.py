@@ -1,5 +1,6 @@
 """Nodules cut from their scans in 3D, with outlines: a folder with `crops.csv` and `crops-SPLIT.npz`."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,12 +12,12 @@ import numpy as np
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
-from tomolens.datasets.cohort import Subject
 from tomolens.datasets.layout import SPLITS
-from tomolens.datasets.patients import patient_code, public_code, short_hash
-from tomolens.io.tables import read_csv
+from tomolens.datasets.patients import patient_code, short_hash, uid_key
+from tomolens.datasets.subjects import Subject
+from tomolens.io.tables import Row, read_csv
 
-CROPS_FILE = "crops.csv"
+CROPS_FILE, CANDIDATES_FILE = "crops.csv", "candidates.csv"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,12 @@ class Crop(Subject):
 
     @cached_property
     def mask(self) -> Array:
-        return self.archive[f"{self.entry}/mask"] > 0
+        mask = self.archive[f"{self.entry}/mask"] > 0
+        if not (mask.ndim == 3 and mask.shape == self.hu.shape and mask.any()):
+            raise TomolensError(
+                f"A crop of {self.patient} has an empty mask, or one that is not 3D and shaped as its hu."
+            )
+        return mask
 
     @property
     def scan(self) -> Scan:
@@ -48,25 +54,43 @@ class Crop(Subject):
 
 def open_crops(folder: Path) -> list[Crop]:
     archives: dict[str, Mapping[str, Array]] = {}
-    crops = []
-    for row in read_csv(
-        folder / CROPS_FILE, required=("name", "split", "patient_id", "pixel_mm", "slice_mm")
-    ):
-        split, name, patient = row["split"].lower(), row["name"], row["patient_id"]
+    crops, series_keys = [], _series_keys(folder)
+    for row in read_csv(folder / CROPS_FILE, ("name", "split", "patient_id"), ("pixel_mm", "slice_mm")):
+        split, name, code = row["split"].lower(), row["name"], patient_of(row)
         try:
             if split not in archives:
                 archives[split] = np.load(folder / f"crops-{split}.npz")
-            if not all(f"{name}/{part}" in archives[split] for part in ("hu", "mask")):
-                raise ValueError(f"crops-{split}.npz lacks its hu or mask")
-            spacing_mm = (float(row["slice_mm"]), float(row["pixel_mm"]), float(row["pixel_mm"]))
-            if not all(0 < mm < np.inf for mm in spacing_mm):
-                raise ValueError("its spacing is not a positive number")
-            texture = round(float(row["texture"])) if row.get("texture") else None
-        except (OSError, ValueError, BadZipFile) as error:
-            raise TomolensError(f"{CROPS_FILE}, line {row.line}: {error}.") from error
-        code = patient_code(patient)
-        keys, fingerprint = frozenset([public_code(patient) or code]), short_hash(name.encode())
-        crops.append(
-            Crop(code, code, SPLITS.get(split), keys, fingerprint, spacing_mm, texture, name, archives[split])
+        except (OSError, EOFError, ValueError, BadZipFile) as error:
+            raise row.refusal(f"crops-{split}.npz is missing or damaged.") from error
+        if not all(f"{name}/{part}" in archives[split] for part in ("hu", "mask")):
+            raise row.refusal(f"crops-{split}.npz lacks its hu or mask.")
+        slice_mm, pixel_mm = (row.number(column, positive=True) for column in ("slice_mm", "pixel_mm"))
+        texture = round(row.number("texture")) if row.get("texture") else None
+        subject = (
+            code,
+            code,
+            SPLITS.get(split),
+            frozenset([code, *series_keys[code]]),
+            short_hash(name.encode()),
         )
+        crops.append(Crop(*subject, (slice_mm, pixel_mm, pixel_mm), texture, name, archives[split]))
     return crops
+
+
+def patient_of(row: Row) -> str:
+    """The code of the patient in a table of crops or patches."""
+    if not row["patient_id"]:
+        raise row.refusal("patient_id is empty, and the split depends on it.")
+    return patient_code(row["patient_id"])
+
+
+def _series_keys(folder: Path) -> dict[str, set[str]]:
+    """The series that a table of candidates beside the crops names for each patient.
+
+    By these, LUNA16's scans, which say nothing of their patients, are known to be the same people.
+    """
+    keys: dict[str, set[str]] = defaultdict(set)
+    for row in read_csv(folder / CANDIDATES_FILE) if (folder / CANDIDATES_FILE).is_file() else ():
+        if row.get("patient_id") and row.get("seriesuid"):
+            keys[patient_of(row)].add(uid_key(row["seriesuid"]))
+    return keys

@@ -13,10 +13,10 @@ from tomolens.core.planes import as_acquired
 from tomolens.core.scan import Scan
 from tomolens.core.volumes import on_grid
 from tomolens.datasets.nodule_crops import Crop
-from tomolens.datasets.volume_patches import Cached
+from tomolens.datasets.volume_patches import Cached, cached_hu, some_voxels
 from tomolens.simulate.nodule_placing import Donor, insert_nodule
 
-_MARGIN, _PLACES = 24, 20_000
+_MARGIN = 24
 _SEEDED = 45
 
 
@@ -44,18 +44,12 @@ def host_arrays(grid: Scan, region: Array) -> dict[str, Array]:
     affine[:3, 3] = grid.geometry.to_patient([side.start for side in box])
     contrast = ndimage.uniform_filter(hu, (2, 3, 3)) - ndimage.uniform_filter(hu, (9, 13, 13))
     rng = np.random.default_rng(0)
-
-    def sample(mask: Array) -> Array:
-        flat = np.flatnonzero(mask)
-        chosen = rng.choice(flat, min(len(flat), _PLACES), replace=False)
-        return np.column_stack(np.unravel_index(chosen, mask.shape)).astype(np.int16)
-
     return {
-        "hu": np.rint(hu.clip(-1024, 3071)).astype(np.int16),
+        "hu": cached_hu(hu),
         "region": region.view(np.uint8),
         "affine": affine,
-        "anywhere": sample(region),
-        "bright": sample(region & (contrast > 250)),
+        "anywhere": some_voxels(region, rng),
+        "bright": some_voxels(region & (contrast > 250), rng),
     }
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _TCIA = "The Cancer Imaging Archive (Clark et al., J Digit Imaging 26:1045, 2013), CC BY: {}, doi:10.7937/{}."
 _LIDC_UID_ROOT = "1.3.6.1.4.1.14519.5.2.1.6279.6001."
@@ -38,6 +38,7 @@ KNOWN_BY_IMAGE = {
 }
 _PUBLIC = re.compile(rf"(?<![A-Za-z0-9])(?:{'|'.join(_COLLECTIONS)})(?![A-Za-z0-9])")
 _NUMBERED = re.compile(r"(?:patient|pat|case|subject|sub|scan|study|[a-z])?[-_ ]?\d{1,4}", re.IGNORECASE)
+_MOST_NAMED = 20
 
 # The literature tests on this Mayo patient, so it is held out wherever the data states no split.
 CUSTOMARY_TEST_PATIENT = "L506"
@@ -54,6 +55,12 @@ def patient_code(name: str) -> str:
     if name.startswith(_LIDC_UID_ROOT):  # LUNA16 names its files by series, and does not say whose each is
         return f"LUNA16-{uid_key(name)[:8]}"
     return public_code(name) or (name if _NUMBERED.fullmatch(name) else f"p-{short_hash(name.encode())[:8]}")
+
+
+def listed(names: Sequence[str]) -> str:
+    """For a message, which hundreds of names would drown."""
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def uid_key(series_uid: str) -> str:

@@ -3,16 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic
 
 from pydantic import Field
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings
-from tomolens.datasets.cohort import Case, Subject
+from tomolens.datasets.cohort import Case
 from tomolens.datasets.patients import CUSTOMARY_TEST_PATIENT, patient_code, short_hash
-
-One = TypeVar("One", bound=Subject)
+from tomolens.datasets.subjects import One, Subject
 
 
 class SplitSettings(Settings):

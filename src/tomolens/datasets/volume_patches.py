@@ -15,6 +15,8 @@ from tomolens.core.arrays import Array, Hu
 from tomolens.core.slabs import thickened
 from tomolens.datasets.cache import cache_path, mapped
 
+_MOST_PLACES = 20_000
+
 
 def cached_arrays(folder: Path, key: str, make: Callable[[], dict[str, Array]]) -> "Cached":
     """The arrays that `make` gives, built unless `folder` holds them for `key`."""
@@ -36,6 +38,18 @@ class Cached:
 
     def __getitem__(self, name: str) -> Array:
         return mapped(self.path / f"{name}.npy")
+
+
+def cached_hu(hu: Hu) -> Array:
+    """In the form that a volume is cached in."""
+    return np.rint(hu.clip(-1024, 3071)).astype(np.int16)
+
+
+def some_voxels(mask: Array, rng: np.random.Generator) -> Array:
+    """(n, 3) indices of true voxels, in random order."""
+    flat = np.flatnonzero(mask)
+    chosen = rng.choice(flat, min(len(flat), _MOST_PLACES), replace=False)
+    return np.column_stack(np.unravel_index(chosen, mask.shape)).astype(np.int16)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from tomolens.io.finding_tables import COLUMNS, CSV_FILE, JSON_FILE, as_record, 
 from tomolens.io.images.nifti import is_sheared
 from tomolens.io.itk_snap import label_descriptions
 from tomolens.io.masks import save_mask
-from tomolens.io.names import IMAGE_FILE, MASK_FILE, NOT_ASSESSED_FILE
+from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, MASK_FILE, NOT_ASSESSED_FILE, SEG_FILE
 from tomolens.io.reading import is_dicom
 from tomolens.io.sources import Source
 from tomolens.io.tables import write_csv
@@ -29,7 +29,7 @@ def write_mask_alone(detection: Detection, path: Path) -> Detection:
 def write_data_files(detection: Detection, folder: Path) -> Detection:
     """Fill a folder. Returns the detection, with notes on what that changed."""
     if is_dicom(detection.scan):
-        _write_dicom(detection, folder / "dicom")
+        _write_dicom(detection, folder / DICOM_FOLDER)
     detection = _noting(detection, *_write_masks(detection, folder))
     record = as_record(detection)
     (folder / JSON_FILE).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
@@ -76,7 +76,7 @@ def _write_dicom(detection: Detection, folder: Path) -> None:
     from tomolens.io.sr import write_sr
 
     scan, findings, mask = detection.scan, detection.findings, _on_source_grid(detection)
-    write_seg(scan, mask, findings, folder / "seg.dcm", detection.model, detection.caveat)
+    write_seg(scan, mask, findings, folder / SEG_FILE, detection.model, detection.caveat)
     steps = [f"Before the search: {step.description}" for step in scan.history]
     comments = [detection.headline, detection.caveat, *steps, *detection.notes]
     write_sr(scan, mask, findings, folder / "sr.dcm", detection.model, comments)

@@ -1,10 +1,9 @@
 """LIDC-IDRI's XML: what each of four radiologists marked (Armato et al., Med Phys 38:915, 2011)."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import combinations
 from os import PathLike
 from typing import IO, Literal
 from xml.etree import ElementTree
@@ -15,15 +14,11 @@ import numpy as np
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Mark, Region
+from tomolens.core.marks import Region, ball_diameter_mm
 from tomolens.core.scan import Scan
 from tomolens.io.entries import READ_ERRORS, Entry
 from tomolens.io.names import expanded
-from tomolens.io.sources import Source
-
-# LUNA16's rules: who must agree on a nodule, and how far a mark with no size reaches.
-FEWEST_READERS = 3
-UNSIZED_MM = 10.0
+from tomolens.io.sources import frames_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +64,7 @@ def lidc_digest(file: Entry) -> str:
 def read_lidc(xml_path: str | PathLike[str] | Entry, scan: Scan) -> list[ReaderMark]:
     """Every reader's marks on `scan`, which is the DICOM series that they were made on."""
     file = xml_path if isinstance(xml_path, Entry) else Entry(str(xml_path), str(expanded(xml_path)))
-    frames = scan.source.frames if isinstance(scan.source, Source) else ()
+    frames = frames_of(scan)
     uid = lidc_series_uid(file)
     if uid is None:
         raise TomolensError(f"{file.name} is not LIDC-IDRI's XML for a CT scan.")
@@ -88,15 +83,6 @@ def read_lidc(xml_path: str | PathLike[str] | Entry, scan: Scan) -> list[ReaderM
             for other in session.iterfind("{*}nonNodule"):
                 marks += _point(reader, "non-nodule", [other], slices)
     return marks
-
-
-def merged(marks: Sequence[ReaderMark]) -> list[Mark]:
-    """The readers' marks as LUNA16 has them: a nodule counts if three drew it, and all else is doubtful.
-
-    A nodule's centre and diameter are its readers' means, and its region is what half of them enclosed.
-    """
-    nodules = [_consensus(group) for group in _groups([mark for mark in marks if mark.kind == "nodule"])]
-    return nodules + [Mark(mark.position_mm, UNSIZED_MM, False) for mark in marks if mark.kind != "nodule"]
 
 
 @contextmanager
@@ -169,34 +155,3 @@ def _nodule(reader: int, rois: list[Element], slices: _Slices) -> ReaderMark:
     region = Region.around(inside if inside.any() else lines, corner)
     centre = slices.centre_mm(region.indices)
     return ReaderMark(reader, "nodule", centre, ball_diameter_mm(region, slices.geometry), region)
-
-
-def ball_diameter_mm(region: Region, geometry: Geometry) -> float:
-    """The diameter of the ball with the region's volume."""
-    return float(np.cbrt(6 / np.pi * region.inside.sum() * np.prod(geometry.spacing_mm)))
-
-
-def _groups(nodules: list[ReaderMark]) -> list[list[ReaderMark]]:
-    """Joins marks whose balls touch, the nearest first, but never two of one reader."""
-
-    def distance_mm(pair: tuple[ReaderMark, ReaderMark]) -> float:
-        return float(np.linalg.norm(np.subtract(pair[0].position_mm, pair[1].position_mm)))
-
-    group_of = {nodule: [nodule] for nodule in nodules}
-    for pair in sorted(combinations(nodules, 2), key=distance_mm):
-        both = group_of[pair[0]] + group_of[pair[1]]
-        touch = distance_mm(pair) < sum(nodule.diameter_mm or 0 for nodule in pair) / 2
-        if touch and len({nodule.reader for nodule in both}) == len(both):
-            group_of.update(dict.fromkeys(both, both))
-    return [group for nodule, group in group_of.items() if group[0] is nodule]
-
-
-def _consensus(group: list[ReaderMark]) -> Mark:
-    voxels = np.concatenate([mark.region.indices for mark in group if mark.region])
-    corner = voxels.min(0)
-    votes = np.zeros(np.ptp(voxels, axis=0) + 1, int)
-    np.add.at(votes, tuple((voxels - corner).T), 1)
-    x, y, z = np.mean([mark.position_mm for mark in group], axis=0).tolist()
-    diameter_mm = float(np.mean([mark.diameter_mm or 0 for mark in group]))
-    region = Region.around(votes >= min(len(group) / 2, votes.max()), corner)
-    return Mark((x, y, z), diameter_mm, len(group) >= FEWEST_READERS, region)

@@ -6,6 +6,7 @@ from pathlib import Path, PurePath
 
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 IMAGE_FILE, MASK_FILE, NOT_ASSESSED_FILE = "image.nii.gz", "mask.nii.gz", "not-assessed.nii.gz"
+DICOM_FOLDER, SEG_FILE = "dicom", "seg.dcm"
 MANIFEST = ".tomolens.json"
 UNFINISHED = ".tomolens-unfinished-"
 # What this process is still writing, and so may read back.

@@ -1,7 +1,6 @@
 """Output that appears whole or not at all, and never at the cost of a user's file."""
 
 import gzip
-import json
 import logging
 import os
 import shutil
@@ -12,10 +11,10 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.io.entries import READ_ERRORS
+from tomolens.io.manifest import Manifest
 from tomolens.io.names import IN_PROGRESS, MANIFEST, SIGNATURE, UNFINISHED, expanded, image_suffix, input_root
 
 _log = logging.getLogger(__name__)
-_MANIFEST_VERSION = 1
 _DETACHED = {".nhdr": ".nrrd", ".mhd": ".mha"}
 _OTHER_FILES = (
     ".dcm",
@@ -138,26 +137,11 @@ def _check_folder(shown: Path, target: Path, overwrite: bool) -> None:
         not item.name.startswith((UNFINISHED, ".DS_Store")) for item in target.iterdir()
     ):
         raise TomolensError(f"{shown} exists and is not empty. Choose another OUT, or pass --overwrite.")
-    _written_before(target)
+    Manifest.read(target)
 
 
-def _written_before(folder: Path) -> dict[str, int | None]:
-    """Our files, each with its size as written, if that is known."""
-    try:
-        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        if manifest["version"] == _MANIFEST_VERSION:
-            return dict.fromkeys(manifest["files"]) | manifest.get("sizes", {})
-    except FileNotFoundError:
-        return {}
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise TomolensError(f"{folder / MANIFEST} is damaged or from a newer Tomolens. Choose another OUT.")
-
-
-def _write_manifest(folder: Path, files: set[str], complete: bool = True) -> None:
-    sizes = {name: (folder / name).lstat().st_size for name in sorted(files)} if complete else {}
-    manifest = {"version": _MANIFEST_VERSION, "files": sorted(files), "sizes": sizes}
-    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=0).encode())
+def _save(manifest: Manifest) -> None:
+    write_atomically(manifest.folder / MANIFEST, manifest.as_json())
 
 
 def _files_under(path: Path, root: Path) -> set[str]:
@@ -170,12 +154,12 @@ def _files_under(path: Path, root: Path) -> set[str]:
 def _publish(staged: Path, target: Path, trash: Path) -> None:
     new = _files_under(staged, staged) - {MANIFEST}
     if not target.exists():
-        _write_manifest(staged, new)
+        _save(Manifest.of(staged, new))
         staged.rename(target)
         return
     present = _files_under(target, target)
-    before = _written_before(target)
-    ours = {name for name in present & before.keys() if not _is_edited(target / name, before[name])}
+    before = Manifest.read(target)
+    ours = {name for name in present & before.files if not before.is_edited(name)}
     theirs = present - ours
     needed = new | {parent.as_posix() for name in new for parent in Path(name).parents}
     in_the_way = (theirs & needed) | {name for name in new if any(t.startswith(f"{name}/") for t in theirs)}
@@ -185,17 +169,12 @@ def _publish(staged: Path, target: Path, trash: Path) -> None:
             "so --overwrite does not replace it."
         )
     # Listing both sets first lets a later run clear up after a kill between these steps.
-    _write_manifest(target, ours | new, complete=False)
+    _save(Manifest(target, ours | new))
     trash.mkdir()
     _retire(target, target, ours, trash)
     (staged / MANIFEST).unlink(missing_ok=True)
     _move_into(staged, target)
-    _write_manifest(target, new)
-
-
-def _is_edited(file: Path, written_bytes: int | None) -> bool:
-    """By size, as times do not survive a copy. An empty file is what a power cut leaves."""
-    return written_bytes is not None and file.lstat().st_size not in (written_bytes, 0)
+    _save(Manifest.of(target, new))
 
 
 def _retire(folder: Path, root: Path, ours: set[str], trash: Path) -> None:

@@ -7,10 +7,10 @@ from os import PathLike
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.io.found import Found
-from tomolens.io.sources import Source
+from tomolens.io.sources import frames_of
 from tomolens.io.surveying import Survey, survey
 
-__all__ = ["is_dicom", "open_all", "open_scan", "patient_key", "read", "series_key", "survey"]
+__all__ = ["is_dicom", "open_all", "open_scan", "patient_key", "read", "survey"]
 
 _PLACEHOLDER = re.compile(
     r"(anon(ymous|ymi[sz]ed)?|unknown|none|null|na|no|removed|deleted|deidentified|default|patient|test)?"
@@ -39,29 +39,15 @@ def open_all(path: str | PathLike[str]) -> list[Scan]:
 
 def is_dicom(scan: Scan) -> bool:
     """Whether the scan, or the one that it was derived from, was read from DICOM."""
-    return isinstance(scan.source, Source) and bool(scan.source.frames)
+    return bool(frames_of(scan))
 
 
 def patient_key(scan: Scan) -> str | None:
     """A hash of the patient ID; None if there is none, or only a placeholder such as "Anonymous"."""
-    if not (isinstance(scan.source, Source) and scan.source.frames):
+    patient_id = frames[0].series.patient_id if (frames := frames_of(scan)) else ""
+    if _PLACEHOLDER.fullmatch(re.sub(r"[\s_./*?^-]", "", patient_id.lower())):
         return None
-    patient_id = scan.source.frames[0].series.patient_id
-    return (
-        None if _PLACEHOLDER.fullmatch(re.sub(r"[\s_./*?^-]", "", patient_id.lower())) else _key(patient_id)
-    )
-
-
-def series_key(scan: Scan) -> str | None:
-    """A hash of the series UID; None if there is none."""
-    if not (isinstance(scan.source, Source) and scan.source.frames):
-        return None
-    uid = scan.source.frames[0].series.uid
-    return _key(uid) if uid else None
-
-
-def _key(identifier: str) -> str:
-    return hashlib.sha256(identifier.encode()).hexdigest()[:16]
+    return hashlib.sha256(patient_id.encode()).hexdigest()[:16]
 
 
 def _chosen(found: Survey, series: int | str | None) -> Found:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tomolens.core.geometry import Geometry
+from tomolens.core.scan import Scan
 
 if TYPE_CHECKING:
     from tomolens.io.dicom.frames import Frame
@@ -32,3 +33,8 @@ class Source:
         return own.matches(geometry, 1e-3) or (
             own.is_regular and Geometry.from_affine(own.shape, own.affine).matches(geometry, 1e-3)
         )
+
+
+def frames_of(scan: Scan) -> "tuple[Frame, ...]":
+    """The DICOM slices that the scan, or the one that it was derived from, was read from. Perhaps none."""
+    return scan.source.frames if isinstance(scan.source, Source) else ()

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import math
 import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,12 +15,28 @@ from tomolens.io.output import write_atomically
 
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b0,")
+_MOST_TITLE_LINES = 20
 
 
 class Row(dict[str, str]):
-    """A row's cells by column. `line` is its line in the file, for messages."""
+    """A row's cells by column. `file` and `line` say where it is, for messages."""
 
+    file: str = ""
     line: int = 0
+
+    def refusal(self, problem: str) -> TomolensError:
+        return TomolensError(f"{self.file}, line {self.line}: {problem}")
+
+    def number(self, column: str, positive: bool = False) -> float:
+        try:
+            value = float(self[column].replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            value = math.nan
+        if not (0 if positive else -math.inf) < value < math.inf:
+            wanted = "a positive number such as 1.25" if positive else "a number such as -12.5"
+            raise self.refusal(f"{column} is '{self[column]}', not {wanted}.")
+        return value
 
 
 def write_csv(
@@ -44,33 +61,20 @@ def _cell(value: object) -> object:
     return value
 
 
-def read_csv(path: str | PathLike[str], required: Sequence[str] = ()) -> list[Row]:
+def read_csv(
+    path: str | PathLike[str], required: Sequence[str] = (), numeric: Sequence[str] = ()
+) -> list[Row]:
     """The rows of a comma-, semicolon- or tab-separated UTF-8 file, gzipped or not, each a `Row`.
 
     Column names come back in lower case with underscores for spaces, except that those in `required`
-    keep the caller's spelling. Cells are stripped, and blank rows dropped.
+    keep the caller's spelling. Cells are stripped, and blank rows and titles above the header dropped.
+
+    Args:
+        numeric: More required columns. Their commas become decimal points if none of them has a point,
+            and some comma cannot mark thousands.
     """
-    try:
-        with (gzip.open if str(path).endswith(".gz") else open)(
-            expanded(path), "rt", encoding="utf-8-sig"
-        ) as file:
-            content = file.read()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise TomolensError(f"{path} is truncated or corrupt.") from error
-    except UnicodeDecodeError as error:
-        line = error.object[: error.start].count(b"\n") + 1
-        raise TomolensError(f'{path}, line {line}: not UTF-8 text. Save it as "CSV UTF-8".') from error
-    except FileNotFoundError as error:
-        raise TomolensError(f"{path} does not exist.") from error
-    first = next((line for line in content.split("\n") if line.strip()), "")
-    reader = csv.reader(
-        io.StringIO(content), delimiter=max(",;\t", key=first.count), skipinitialspace=True, strict=True
-    )
-    try:
-        lines = [(reader.line_num, [_text(cell) for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise TomolensError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from error
-    lines = [(number, cells) for number, cells in lines if any(cells)]
+    required = (*required, *numeric)
+    lines = _lines(path, required)
     if not lines:
         raise TomolensError(f"{path} is empty.")
     columns = _columns(f"{path}, line {lines[0][0]}", lines[0][1], required)
@@ -84,9 +88,51 @@ def read_csv(path: str | PathLike[str], required: Sequence[str] = ()) -> list[Ro
         row = Row(
             (name, cell) for name, cell in zip(columns, cells + [""] * len(columns), strict=False) if name
         )
-        row.line = number
+        row.file, row.line = expanded(path).name, number
         rows.append(row)
+    numbers = " ".join(row[column] for row in rows for column in numeric)
+    if "." not in numbers and _DECIMAL_COMMA.search(numbers):
+        for row in rows:
+            row.update({column: row[column].replace(",", ".") for column in numeric})
     return rows
+
+
+def _lines(path: str | PathLike[str], required: Sequence[str]) -> list[tuple[int, list[str]]]:
+    """The line number and cells of the header, and of each later row that is not blank."""
+    content = _content(path)
+    top = content.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
+    filled = [
+        number for number, line in enumerate(top) if line.strip(" ,;\t") and not line.startswith("sep=")
+    ]
+    wanted = set(map(_plain, required))
+    headers = (n for n in filled if wanted <= set(map(_plain, re.split(r"[,;\t\"]", top[n]))))
+    start = next(headers, min(filled, default=0))
+    reader = csv.reader(
+        io.StringIO(content), delimiter=max(",;\t", key=top[start].count), skipinitialspace=True, strict=True
+    )
+    try:
+        lines = [(reader.line_num, [_text(cell) for cell in cells]) for cells in reader]
+    except csv.Error as error:
+        raise TomolensError(f"{path}, line {reader.line_num}: {error}. Check its quotation marks.") from error
+    # A title is one cell. More may be a row that was sorted above its header, which must not be lost.
+    if above := [number for number, cells in lines[:start] if number <= start and sum(map(bool, cells)) > 1]:
+        raise TomolensError(f"{path}, line {above[0]}: this row lies above the header, on line {start + 1}.")
+    return [(number, cells) for number, cells in lines if number > start and any(cells)]
+
+
+def _content(path: str | PathLike[str]) -> str:
+    try:
+        with (gzip.open if str(path).endswith(".gz") else open)(
+            expanded(path), "rt", encoding="utf-8-sig"
+        ) as file:
+            return file.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise TomolensError(f"{path} is truncated or corrupt.") from error
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise TomolensError(f'{path}, line {line}: not UTF-8 text. Save it as "CSV UTF-8".') from error
+    except FileNotFoundError as error:
+        raise TomolensError(f"{path} does not exist.") from error
 
 
 def _text(cell: str) -> str:

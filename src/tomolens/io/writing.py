@@ -18,7 +18,7 @@ from tomolens.io.images.image import NO_ORIENTATION
 from tomolens.io.images.marks import Marks
 from tomolens.io.images.nifti import is_sheared
 from tomolens.io.images.saving import save_image
-from tomolens.io.names import IMAGE_FILE, expanded, image_suffix
+from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, expanded, image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.reading import is_dicom
 from tomolens.io.sources import Source
@@ -51,7 +51,7 @@ def write_into(scan: Scan, staged: Path) -> Path:
     if _is_series(scan, staged):
         from tomolens.io.dicom.series import write_series  # pydicom is slow to import
 
-        path = staged / "dicom"
+        path = staged / DICOM_FOLDER
         _clipped[scan] = write_series(_with_checks(scan), path, label)
     else:
         path = staged if image_suffix(staged) else staged / IMAGE_FILE

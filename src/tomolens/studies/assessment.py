@@ -9,6 +9,7 @@ from typing import Any
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.cohort import Data, data_paths
 from tomolens.datasets.labelled import Labelled, open_labelled
+from tomolens.datasets.patients import listed
 from tomolens.datasets.splits import patients_of
 from tomolens.io.names import expanded
 from tomolens.io.output import staged_output
@@ -20,7 +21,7 @@ from tomolens.studies import evaluate as images
 from tomolens.studies.comparison import REFERENCE
 from tomolens.studies.finder_scores import FinderScores
 from tomolens.studies.finders import Finder, model_finder, submission_finder
-from tomolens.studies.held_out import listed, unseen
+from tomolens.studies.held_out import unseen
 from tomolens.tasks.catalogue import load_model
 from tomolens.training.kits import kit_for
 

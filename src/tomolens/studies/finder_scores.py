@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tomolens.core.marks import Mark, Region
+from tomolens.core.marks import Mark
 from tomolens.core.progress import tracked
 from tomolens.datasets.labelled import Labelled
+from tomolens.datasets.patients import listed
 from tomolens.metrics.froc import RATES, Froc, Outcome, match
 from tomolens.metrics.intervals import Interval
 from tomolens.report.blocks import Cell, Figure, Table
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.studies.finders import Candidates, Finder
-from tomolens.studies.held_out import listed
 
 _RATE_NAMES = [f"{rate:g}" for rate in RATES]
 _FEW_LESIONS = 30
@@ -191,14 +191,9 @@ def _judged(series: Labelled, candidates: Candidates) -> _Judged:
         if best < 0:
             lesions.append(_Lesion(mark, None, None))
             continue
-        dice = _dice(mark.region, candidates.regions[best]) if mark.region and candidates.regions else None
+        dice = mark.region.dice(candidates.regions[best]) if mark.region and candidates.regions else None
         lesions.append(_Lesion(mark, float(candidates.scores[best]), dice))
     return _Judged(series.name, outcome, lesions, candidates.seconds, candidates.refusal)
-
-
-def _dice(first: Region, second: Region) -> float:
-    sizes = int(first.inside.sum()), int(second.inside.sum())
-    return 2 * first.overlap(second) * min(sizes) / sum(sizes)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -15,6 +15,7 @@ from tomolens.core.marks import Region
 from tomolens.datasets.label_tables import read_submission
 from tomolens.datasets.labelled import Labelled
 from tomolens.models.runtime import Model
+from tomolens.tasks.searchable import decision_of
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,7 @@ class Finder:
 
 def model_finder(model: Model) -> Finder:
     """The search that `tomolens nodules` or `tomolens bones` runs with this model, with no threshold."""
-    if model.decision is None:
-        raise TomolensError(f"The card of {model.name} has no threshold. Train it again.")
+    decision = decision_of(model)
     if model.task == "nodules":
         from tomolens.tasks.nodules import find_nodules, nodule_models
 
@@ -54,7 +54,7 @@ def model_finder(model: Model) -> Finder:
         from tomolens.tasks.bones import find_bone_lesions
 
         find, models = partial(find_bone_lesions, model=model), [model]
-    return Finder(partial(searched, find), model.decision.min_score, model.decision.statement, models)
+    return Finder(partial(searched, find), decision.min_score, decision.statement, models)
 
 
 def searched(find: Callable[..., Detection], series: Labelled) -> Candidates:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from tomolens.core.errors import TomolensError
-from tomolens.datasets.patients import public_code
-from tomolens.datasets.splits import One, known_patients, split_cohort
+from tomolens.datasets.patients import listed, public_code
+from tomolens.datasets.splits import known_patients, split_cohort
+from tomolens.datasets.subjects import One
 from tomolens.models.runtime import Model
 
 _SPLITS = ("train", "validation", "test", "all")
-_MOST_NAMED = 20
 
 
 def unseen(cohort: list[One], models: Sequence[Model], split: str | None) -> tuple[list[One], list[str]]:
@@ -40,12 +40,6 @@ def unseen(cohort: list[One], models: Sequence[Model], split: str | None) -> tup
     return left, [f"Left out, because a model was trained on them: {names}.", *_unchecked(left, models)]
 
 
-def listed(names: Sequence[str]) -> str:
-    """For a message, which hundreds of names would drown."""
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-
-
 def _unchecked(cohort: list[One], models: Sequence[Model]) -> list[str]:
     nameless = [
         one for one in cohort if one.patient.startswith("LUNA16-") and not any(map(public_code, one.keys))
@@ -55,6 +49,6 @@ def _unchecked(cohort: list[One], models: Sequence[Model]) -> list[str]:
         return []
     return [
         f"Overlap with training cannot be ruled out for {len(nameless)} of these scans, so the scores may "
-        "flatter: a model learned from LIDC-IDRI's patients, and LUNA16 does not say whose its scans are. "
+        "flatter: a model learned from LIDC-IDRI's patients, and its card may not know all their series. "
         "Put the metadata.csv of LIDC-IDRI's download beside them to have it checked."
     ]

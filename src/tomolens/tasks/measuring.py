@@ -1,6 +1,7 @@
 """From outlined regions to findings, measured in the patient's millimetres."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -120,14 +121,9 @@ def _apart(proposals: Sequence[Proposal]) -> list[Proposal]:
     for proposal in proposals:
         free = proposal.region.inside.astype(bool)
         for earlier in kept:
-            offset = np.subtract(earlier.region.corner, proposal.region.corner)
-            low, high = np.maximum(offset, 0), np.minimum(offset + earlier.region.inside.shape, free.shape)
-            if (low < high).all():
-                taken = earlier.region.inside[tuple(map(slice, low - offset, high - offset))]
-                free[tuple(map(slice, low, high))] &= ~taken
+            free &= ~proposal.region.shared_with(earlier.region)
         if free.any():
-            region = Region.around(free, proposal.region.corner)
-            kept.append(Proposal(region, proposal.score, proposal.type, proposal.side))
+            kept.append(replace(proposal, region=Region.around(free, proposal.region.corner)))
     return kept
 
 

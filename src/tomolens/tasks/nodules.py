@@ -8,34 +8,32 @@ from tomolens.core.findings import Detection, Proposal
 from tomolens.core.parallel import ordered_map
 from tomolens.core.planes import as_acquired
 from tomolens.core.scan import Scan
-from tomolens.core.units import require_hu
 from tomolens.models.runtime import Model
 from tomolens.tasks.catalogue import ModelChoice, load_model
 from tomolens.tasks.measuring import measured
 from tomolens.tasks.nodule_outline import outline
 from tomolens.tasks.nodule_search import MOST, THICKEST_MM, Chest, candidates
 from tomolens.tasks.nodule_type import type_of
+from tomolens.tasks.searchable import decision_of, require_searchable
 
 _TASKS = ("nodules", "nodule-patches", "nodule-outline")
-_SHORTEST_MM = 12.0
 
 
 def nodule_models(model: ModelChoice = None) -> dict[str, Model]:
     """The model for each of the three stages, by task. The one given takes the place of a shipped one."""
     given = load_model(model or "nodules")
     if given.task not in _TASKS:
-        load_model(given, "nodules")
+        raise TomolensError(f"The model {given.name} is for the task {given.task}, not nodules.")
     return {task: given if given.task == task else load_model(None, task) for task in _TASKS}
 
 
 def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
     """Search the lungs, judge each candidate with two networks, and outline those that score enough."""
     finder, classifier, outliner = nodule_models(model).values()
-    decision, voxel_mm = finder.decision, finder.preprocessing.voxel_mm
-    assert decision and voxel_mm
+    decision, voxel_mm = decision_of(finder), finder.preprocessing.voxel_mm
+    assert voxel_mm
     min_score = decision.threshold(min_score)
-    _require_thin(scan)
-    require_hu(scan)
+    require_searchable(scan, THICKEST_MM, "Telling a nodule from a vessel")
     chest = Chest.of(scan.loaded(), voxel_mm)
     if not chest.lungs.volume_ml:
         raise TomolensError("No lungs were found in the scan, so it cannot be searched for lung nodules.")
@@ -59,20 +57,6 @@ def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None 
     return measured(
         scan, "nodule", proposals, decision.statement, min_score, notes, models=(finder, classifier, outliner)
     )
-
-
-def _require_thin(scan: Scan) -> None:
-    geometry = scan.geometry
-    slice_mm = max(geometry.thickness_mm or 0, *geometry.spacing_mm)
-    if slice_mm > THICKEST_MM:
-        raise TomolensError(
-            f"The slices are {slice_mm:.3g} mm thick or apart, and the search needs at most "
-            f"{THICKEST_MM} mm. Use a thinner reconstruction of this scan."
-        )
-    if (depth_mm := np.multiply(geometry.shape, geometry.spacing_mm).min()) < _SHORTEST_MM:
-        raise TomolensError(
-            f"The scan is {depth_mm:.3g} mm deep. Telling a nodule from a vessel takes {_SHORTEST_MM:g} mm."
-        )
 
 
 def _notes(chest: Chest, scores: Array, min_score: float) -> list[str]:

@@ -13,8 +13,11 @@ from tomolens.datasets.sampling import Sample, Sampler
 from tomolens.metrics.froc import Froc, Outcome, match
 from tomolens.models.card import Decision, Score
 from tomolens.models.runtime import Model
+from tomolens.training.calibration import platt
 from tomolens.training.validation import Check, TrainingFailed, Verdict
 
+# Each search takes seconds, so a large cohort is mined and validated in part.
+MOST_SEARCHED = 60
 _PATCHES = 64
 # With fewer hits or false marks than this, a fitted calibration would be noise.
 _FEWEST = 8
@@ -99,13 +102,9 @@ class DetectionValidation:
 
     def _calibration(self, outcomes: Sequence[Outcome], raw: Sequence[Array]) -> tuple[float, float] | None:
         """Platt's slope and bias, with the hits weighted to the stated prevalence."""
-        from sklearn.linear_model import LogisticRegression
-
         verdicts, logits = np.concatenate([outcome.verdicts for outcome in outcomes]), np.concatenate(raw)
         logits, hit = logits[verdicts >= 0], verdicts[verdicts >= 0] == 1
-        if min(hit.sum(), (~hit).sum()) < _FEWEST:
-            return None
-        share = self.lesions_per_scan * len(outcomes) / sum(len(outcome.found) for outcome in outcomes)
-        fitted = LogisticRegression().fit(logits[:, None], hit, np.where(hit, share, 1.0))
-        slope = float(fitted.coef_[0, 0])
-        return (slope, float(fitted.intercept_[0])) if slope > 0 else None
+        lesions = max(sum(len(outcome.found) for outcome in outcomes), 1)
+        return platt(
+            logits, hit, _FEWEST, np.where(hit, self.lesions_per_scan * len(outcomes) / lesions, 1.0)
+        )

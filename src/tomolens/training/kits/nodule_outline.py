@@ -16,6 +16,7 @@ from tomolens.datasets.nodule_outlines import OutlineBlocks, OutlineData
 from tomolens.datasets.splits import Split, patients_of
 from tomolens.models.card import Score
 from tomolens.models.runtime import Model
+from tomolens.tasks.measuring import diameters_mm
 from tomolens.tasks.nodule_outline import BLOCK, outline
 from tomolens.training.kits.base import Kit
 from tomolens.training.validation import Check, Verdict
@@ -25,7 +26,6 @@ _QUICK_CROPS, _FINAL_CROPS = 30, 200
 
 def outline_scores(model: Model, cohort: list[Crop], whose: str = "") -> list[Score]:
     """Each nodule is outlined from its readers' centre, as a finding is, and compared on its own grid."""
-    from tomolens.tasks.measuring import diameters_mm
 
     def compared(crop: Crop) -> tuple[float, float]:
         scan, truth = crop.scan, Region.around(crop.mask)
@@ -33,9 +33,7 @@ def outline_scores(model: Model, cohort: list[Crop], whose: str = "") -> list[Sc
         long_mm = diameters_mm(truth, scan.geometry)[0]
         if region is None:
             return 0.0, long_mm
-        shared = (crop.mask[region.box] & region.inside).sum()
-        error_mm = abs(diameters_mm(region, scan.geometry)[0] - long_mm)
-        return 2 * shared / (region.inside.sum() + crop.mask.sum()), error_mm
+        return region.dice(truth), abs(diameters_mm(region, scan.geometry)[0] - long_mm)
 
     dice, errors_mm = np.transpose(list(ordered_map(compared, cohort)))
     method = (
@@ -61,8 +59,7 @@ class _Validation:
         return Verdict(scores, f"Dice {scores[0].value:.3f}")
 
     def _scores(self, model: Model, most: int) -> list[Score]:
-        chosen = spread(range(len(self.crops)), min(most, len(self.crops)))
-        return outline_scores(model, [self.crops[number] for number in chosen], self.whose)
+        return outline_scores(model, spread(self.crops, most), self.whose)
 
 
 class _OutlineKit(Kit):

@@ -16,20 +16,21 @@ from tomolens.datasets.labelled import Labelled, open_labelled
 from tomolens.datasets.nodule_crops import CROPS_FILE, Crop, open_crops
 from tomolens.datasets.nodule_hosts import Host, host_arrays, mark_rows, seeded
 from tomolens.datasets.nodule_volumes import NoduleData, NoduleVolumes
+from tomolens.datasets.patients import listed
 from tomolens.datasets.splits import Split, patients_of
+from tomolens.datasets.subjects import merged
 from tomolens.datasets.volume_patches import Cached, cached_arrays
 from tomolens.models.runtime import Model
 from tomolens.tasks.catalogue import load_model
 from tomolens.tasks.nodule_search import THICKEST_MM, Chest, candidates
+from tomolens.tasks.searchable import coarsest_mm
 from tomolens.training.kits.base import Kit
-from tomolens.training.kits.detection_validation import DetectionValidation, Searched
+from tomolens.training.kits.detection_validation import MOST_SEARCHED, DetectionValidation, Searched
 
 Cohort = list[Labelled | Crop]
 
 # LUNA16 has 1,186 nodules in 888 scans.
 _NODULES_PER_SCAN = 1.34
-# Each search takes seconds, so a large cohort is mined and validated in part.
-_MOST_SEARCHED = 60
 _SEEDED_SLICES_MM = (1.25, 2.5)
 _DOUBTFUL_MM = 12.0
 
@@ -45,12 +46,16 @@ class _NoduleKit(Kit):
                 "The nodule finder needs whole chest scans beside the crops: add another --data."
             )
         scans = open_labelled([path for path in paths if path not in folders])
-        return [*scans, *(crop for folder in folders for crop in open_crops(folder))]
+        # Crops come first, so that a scan which does not say whose it is takes their code for its patient.
+        cohort: Cohort = [*(crop for folder in folders for crop in open_crops(folder)), *scans]
+        return merged(cohort)
 
     def usable(self, cohort: Cohort, settings: NoduleData) -> Cohort:
         """A scan that nobody labelled is of use only with crops to blend into it."""
         scans, crops = _apart(cohort)
-        thin = [one for one in scans if one.voxel_mm[0] <= THICKEST_MM and (crops or one.labelled)]
+        thin = [
+            one for one in scans if coarsest_mm(one.best.geometry) <= THICKEST_MM and (crops or one.labelled)
+        ]
         if not thin:
             raise TomolensError(
                 f"The data has no scan with slices of at most {THICKEST_MM} mm"
@@ -62,7 +67,7 @@ class _NoduleKit(Kit):
         self, cohort: Cohort, settings: NoduleData, cache: Path, parent: Model | None = None
     ) -> NoduleVolumes:
         scans, crops = _apart(cohort)
-        mined = set(spread(range(len(scans)), min(len(scans), _MOST_SEARCHED)))
+        mined = set(spread(range(len(scans)), MOST_SEARCHED))
         hosts = [
             _host(series, settings, cache, parent if number in mined else None)
             for number, series in enumerate(tracked(scans, "Preparing", len(scans)))
@@ -70,7 +75,7 @@ class _NoduleKit(Kit):
         hosts = [host for host in hosts if len(host.arrays["anywhere"])]
         if not hosts:
             raise TomolensError(
-                f"No lungs were found in the scans of {', '.join(patients_of(scans)) or 'this split'}."
+                f"No lungs were found in the scans of {listed(patients_of(scans)) or 'this split'}."
             )
         return NoduleVolumes(hosts, crops, settings)
 
@@ -80,8 +85,7 @@ class _NoduleKit(Kit):
         (scans, crops), (trained, trained_crops) = _apart(split.validation), _apart(split.train)
         scans = [series for series in scans if series.labelled]
         whose = "validation" if scans else "training (not held out)"
-        scans = scans or [series for series in trained if series.labelled] or trained
-        scans = [scans[k] for k in spread(range(len(scans)), min(len(scans), _MOST_SEARCHED))]
+        scans = spread(scans or [series for series in trained if series.labelled] or trained, MOST_SEARCHED)
         marked = crops or trained_crops or any(mark.counts for series in scans for mark in series.marks or ())
         sampler = self.sampler([*(scans if marked else trained), *(crops or trained_crops)], settings, cache)
         # Enough scans bring enough nodules of their own.
@@ -102,25 +106,19 @@ class _NoduleKit(Kit):
 
 
 def _apart(cohort: Cohort) -> tuple[list[Labelled], list[Crop]]:
-    return [one for one in cohort if isinstance(one, Labelled)], [
-        one for one in cohort if isinstance(one, Crop)
-    ]
-
-
-def _chest(series: Labelled, settings: NoduleData) -> Chest:
-    # A copy, so that the cohort does not come to hold every scan.
-    return Chest.of(replace(series.best).loaded(), settings.voxel_mm)
+    scans = [one for one in cohort if isinstance(one, Labelled)]
+    return scans, [one for one in cohort if isinstance(one, Crop)]
 
 
 def _host(series: Labelled, settings: NoduleData, cache: Path, parent: Model | None) -> Host:
     def prepared() -> dict[str, Array]:
-        chest = _chest(series, settings)
+        chest = Chest.of(series.loaded(), settings.voxel_mm)
         return host_arrays(chest.grid, chest.lungs.region)
 
     def searched() -> dict[str, Array]:
         assert parent is not None
         positions_mm, logits = candidates(
-            parent, load_model(None, "nodule-patches"), _chest(series, settings)
+            parent, load_model(None, "nodule-patches"), Chest.of(series.loaded(), settings.voxel_mm)
         )
         return {"positions_mm": positions_mm, "logits": logits}
 
@@ -149,7 +147,7 @@ def _searches(
 ) -> Iterator[Searched]:
     classifier, rng = load_model(None, "nodule-patches"), np.random.default_rng(0)
     for series in tracked(scans, "Validating", len(scans)):
-        scan, marks = replace(series.best).loaded(), series.marks or []
+        scan, marks = series.loaded(), series.marks or []
         thicknesses_mm = sorted({max(mm, series.voxel_mm[0]) for mm in _SEEDED_SLICES_MM})
         versions = (seeded(scan, mm, marks, crops, rng) for mm in thicknesses_mm) if crops else [(scan, [])]
         for version, added in versions:
