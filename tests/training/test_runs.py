@@ -124,6 +124,17 @@ def test_a_time_budget_runs_the_whole_schedule_in_mixed_precision(data, tmp_path
     assert rates == sorted(rates, reverse=True) and rates[-1] < rates[0]
 
 
+def test_a_file_that_fails_during_validation_does_not_cost_the_run(data, tmp_path, monkeypatch):
+    def unreadable(*_):
+        raise tl.TomolensError("A slice is truncated.")
+
+    with monkeypatch.context() as patch, pytest.raises(tl.TomolensError, match="truncated"):
+        patch.setattr("tomolens.training.kits.image_validation.ImageValidation.check", unreadable)
+        train(data, tmp_path, validations=2, checkpoint_seconds=0)
+    assert (tmp_path / "checkpoint.safetensors").exists()
+    assert "4 steps" in train(data, tmp_path).card.training
+
+
 @pytest.mark.parametrize(
     ("settings", "status"),
     [

@@ -7,6 +7,10 @@ class TomolensError(Exception):
     """A refusal whose message names the cause. It never names a patient."""
 
 
+class NotFiniteError(TomolensError):
+    """A model gave NaN or infinity."""
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Refuse, naming the extra to install, unless all of `modules` can be imported."""
     for module in modules:

@@ -10,7 +10,7 @@ from pydantic import Field
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings
 from tomolens.datasets.cohort import Case
-from tomolens.datasets.patients import CUSTOMARY_TEST_PATIENT, patient_code, short_hash
+from tomolens.datasets.patients import CUSTOMARY_TEST_PATIENT, listed, patient_code, short_hash
 from tomolens.datasets.subjects import One, Subject
 
 
@@ -45,7 +45,7 @@ def split_cohort(cohort: list[One], settings: SplitSettings | None = None) -> Sp
             code = name if name in sides else patient_code(name)
             if code not in sides:
                 raise TomolensError(
-                    f"split.{side} names a patient who is not in the data: {', '.join(sides)}."
+                    f"split.{side} names a patient who is not in the data: {listed([*sides])}."
                 )
             if sides[code] == "test" and side != "test":
                 raise TomolensError(f"Patient {code} is a test patient, and cannot be used for validation.")

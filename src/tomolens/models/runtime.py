@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tomolens.core.arrays import Hu
-from tomolens.core.errors import TomolensError
+from tomolens.core.errors import NotFiniteError, TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import in_worker, thread_count
 from tomolens.core.tiling import run_tiled
@@ -55,7 +55,7 @@ class Model:
         steps = self.preprocessing
         result = run_tiled(self.function, planes, steps.multiple, steps.halo, steps.scale)
         if not np.isfinite(result).all():
-            raise TomolensError(f"The model {self.name} gave values that are not numbers.")
+            raise NotFiniteError(f"The model {self.name} gave values that are not numbers.")
         return result
 
     @property
@@ -106,6 +106,8 @@ def _open_session(graph: bytes, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    # It would keep a further block for each size of input, and saves no time.
+    options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     available = onnxruntime.get_available_providers()

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tomolens.core.arrays import Array
 from tomolens.core.axial_patches import AxialPatch
-from tomolens.core.errors import TomolensError
+from tomolens.core.errors import NotFiniteError, TomolensError
 from tomolens.core.parallel import ordered_map
 from tomolens.core.scan import Scan
 from tomolens.models.runtime import Model
@@ -26,7 +26,7 @@ def logits_of(model: Model, patches: Iterable[AxialPatch]) -> Array:
     results = ordered_map(lambda patch: model.function(patch.view(*view)[None]).item(), patches)
     logits = np.fromiter(results, np.float64)
     if not np.isfinite(logits).all():
-        raise TomolensError(f"The model {model.name} gave values that are not numbers.")
+        raise NotFiniteError(f"The model {model.name} gave values that are not numbers.")
     return logits
 
 

@@ -15,7 +15,7 @@ from tomolens.training.kits import kit_for
 from tomolens.training.recipe import Recipe
 from tomolens.training.run_folder import WEIGHTS_FILE
 from tomolens.training.trainer import Trainer
-from tomolens.training.validation import TrainingFailed
+from tomolens.training.validation import TrainingFailed, watching_output
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +26,10 @@ def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise TrainingFailed("diverged", "its weights are not finite")
     graph, preprocessing = to_onnx(network), preprocessing_of(network)
-    verdict = validation.conclude(Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing))
+    with watching_output(trainer.position.step):
+        verdict = validation.conclude(Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing))
     patients = {*patients_of(split.train), *(parent.training_patients if parent else ())}
-    keys = {key for series in split.train for key in series.keys} | {
-        *(parent.training_keys if parent else ())
-    }
+    keys = set(parent.training_keys if parent else ()).union(*(subject.keys for subject in split.train))
     suffix = "fine-tuned" if parent else recipe.preset or "trained"
     card = Card(
         name=recipe.name or f"{recipe.method}-{suffix}",

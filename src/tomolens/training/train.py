@@ -13,10 +13,10 @@ from lightning_fabric import Fabric
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.cache import release_files
-from tomolens.datasets.cohort import Subject
-from tomolens.datasets.patients import short_hash
+from tomolens.datasets.patients import listed, short_hash
 from tomolens.datasets.sampling import DataSettings, Sampler
 from tomolens.datasets.splits import Split, known_patients, patients_of, split_cohort
+from tomolens.datasets.subjects import Subject
 from tomolens.io.output import require_apart
 from tomolens.models.card import Card
 from tomolens.models.registry import METHODS
@@ -127,10 +127,10 @@ def _start_from(learner: Learner, split: Split) -> Model | None:
         ) from error
     if seen := known_patients(split.test, card.training_keys):
         raise TomolensError(
-            f"{card.name} was trained on the test patients {', '.join(seen)}. Pass --from-scratch."
+            f"{card.name} was trained on the test patients {listed(seen)}. Pass --from-scratch."
         )
     if seen := known_patients(split.validation, card.training_keys):
-        log.info("Note: %s was trained on %s, so validation flatters it.", card.name, ", ".join(seen))
+        log.info("Note: %s was trained on %s, so validation flatters it.", card.name, listed(seen))
     return Model.from_folder(folder)
 
 

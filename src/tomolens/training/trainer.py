@@ -8,14 +8,13 @@ from contextlib import closing, nullcontext
 
 import numpy as np
 
-from tomolens.core.errors import TomolensError
 from tomolens.core.progress import tracked
 from tomolens.datasets.sampling import Sampler
 from tomolens.training.curves import Curves
 from tomolens.training.export import as_model, load_tensors, save_tensors
 from tomolens.training.learner import Learner
 from tomolens.training.run_folder import Position, RunFolder
-from tomolens.training.validation import TrainingFailed, Validation
+from tomolens.training.validation import TrainingFailed, Validation, watching_output
 
 _POINTS = 100
 # Scores on the way are skipped while they have taken more than this share of the time.
@@ -106,12 +105,8 @@ class Trainer:
         message = f"{done:4.0%}  step {self.position.step}"
         if self._validation_seconds <= _VALIDATION_SHARE * self.position.seconds:
             started = self.clock()
-            try:
+            with watching_output(self.position.step):
                 check = self.validation.check(as_model(self.learner.network, "in training", self.recipe.task))
-            except TomolensError as error:
-                raise TrainingFailed(
-                    "diverged", f"its output is not finite at step {self.position.step}"
-                ) from error
             curves.add({f"validation/{name}": value for name, value in check.figures.items()})
             message += f"  {check.summary}"
             self._validation_seconds += self.clock() - started

@@ -1,10 +1,11 @@
 """Watching a run: its scores on held-out data, and the ways in which training fails."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from tomolens.core.errors import TomolensError
+from tomolens.core.errors import NotFiniteError, TomolensError
 from tomolens.models.card import Decision, Score
 from tomolens.models.runtime import Model
 
@@ -16,6 +17,15 @@ class TrainingFailed(TomolensError):
         what = "diverged" if kind == "diverged" else "collapsed to a blank output"
         super().__init__(f"Training {what}: {evidence}. No model was written; try a lower rate.")
         self.kind = kind
+
+
+@contextmanager
+def watching_output(step: int) -> Iterator[None]:
+    """Only the model's own failure ends a run. After another, such as a damaged file, the run can resume."""
+    try:
+        yield
+    except NotFiniteError as error:
+        raise TrainingFailed("diverged", f"its output is not finite at step {step}") from error
 
 
 @dataclass(frozen=True)
