@@ -1,7 +1,7 @@
 """Dividing a cohort by patient."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Generic
 
@@ -34,16 +34,23 @@ class Split(Generic[One]):
     test: list[One]
 
 
-def split_cohort(cohort: list[One], settings: SplitSettings | None = None) -> Split[One]:
-    """Follows the data's own split where it has one. The rest depends only on the patients' codes."""
+def split_cohort(
+    cohort: list[One], settings: SplitSettings | None = None, among: Collection[str] = ()
+) -> Split[One]:
+    """Follows the data's own split where it has one. The rest depends only on the patients' codes.
+
+    `among` are the patients from whom `cohort` was chosen. The settings may name those left out too.
+    """
     settings = settings or SplitSettings()
     sides = _stated_sides(cohort)
     if CUSTOMARY_TEST_PATIENT in sides and not any(sides.values()):
         sides[CUSTOMARY_TEST_PATIENT] = "test"
     for side, names in (("validation", settings.validation), ("test", settings.test)):
         for name in names:
-            code = name if name in sides else patient_code(name)
+            code = name if name in sides or name in among else patient_code(name)
             if code not in sides:
+                if code in among:
+                    continue
                 raise TomolensError(
                     f"split.{side} names a patient who is not in the data: {listed([*sides])}."
                 )

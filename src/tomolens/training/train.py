@@ -47,7 +47,7 @@ def train(
     started = started or time.monotonic()
     kit, folder = kit_for(recipe.task, recipe.method), RunFolder(out)
     settings = kit.parse(recipe.data)
-    split = split_cohort(kit.usable(list(cohort), settings), recipe.split)
+    split = split_cohort(kit.usable(list(cohort), settings), recipe.split, patients_of(cohort))
     if not split.train:
         raise TomolensError(
             "No patient is left to train on: all are named for validation or testing, "
