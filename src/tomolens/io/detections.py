@@ -16,13 +16,13 @@ from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, MASK_FILE, NOT_ASSESSED_
 from tomolens.io.reading import is_dicom
 from tomolens.io.sources import Source
 from tomolens.io.tables import write_csv
-from tomolens.io.writing import even_stack, image_notes, marks_of, save_scan
+from tomolens.io.writing import even_stack, image_notes, save_scan, stamp_of
 
 
 def write_mask_alone(detection: Detection, path: Path) -> Detection:
     """Write one image file. Returns the detection, with notes on what that changed."""
     scan = detection.scan
-    save_mask(detection.mask, path, marks_of(scan)._replace(processing=""))
+    save_mask(detection.mask, path, stamp_of(scan)._replace(processing=""))
     return _noting(detection, *image_notes(scan.geometry, path))
 
 
@@ -43,15 +43,15 @@ def _noting(detection: Detection, *notes: str) -> Detection:
 
 def _write_masks(detection: Detection, folder: Path) -> list[str]:
     scan, notes = detection.scan, []
-    grid, marks = scan.geometry, marks_of(scan)._replace(for_itk=True)
+    grid, stamp = scan.geometry, stamp_of(scan)._replace(for_itk=True)
     for name, mask in ((MASK_FILE, detection.mask), (NOT_ASSESSED_FILE, detection.not_assessed)):
         if mask is not None:
-            save_mask(mask, folder / name, marks._replace(processing=""))
+            save_mask(mask, folder / name, stamp._replace(processing=""))
     labels = label_descriptions(detection.mask, detection.caveat)
     (folder / "mask-labels.txt").write_text(labels, encoding="utf-8")
     if not (grid.is_regular and _has_source_grid(scan)):
         # No file has the mask's grid, and a viewer needs one to show it over.
-        save_scan(scan, folder / IMAGE_FILE, "Write", marks)
+        save_scan(scan, folder / IMAGE_FILE, "Write", stamp)
     if not grid.is_regular:
         even = even_stack(grid)
         grid = even.geometry

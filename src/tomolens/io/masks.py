@@ -16,9 +16,9 @@ from tomolens.core.resample import EvenStack
 from tomolens.core.scan import Scan
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import Image
-from tomolens.io.images.marks import Marks
 from tomolens.io.images.opening import open_image
 from tomolens.io.images.saving import save_image
+from tomolens.io.images.stamp import Stamp
 from tomolens.io.itk_snap import squared
 from tomolens.io.names import expanded, image_suffix
 from tomolens.io.output import staged_output
@@ -55,13 +55,13 @@ def write_mask(mask: Mask, path: str | PathLike[str], overwrite: bool = False) -
     if not image_suffix(Path(path)):
         raise TomolensError(f"{path} must end in .nii.gz, .nii, .nrrd or .mha.")
     with staged_output(path, overwrite) as staged:
-        save_mask(mask, staged, Marks())
+        save_mask(mask, staged, Stamp())
     for note in image_notes(mask.geometry, Path(path)):
         _log.warning("Note: %s", note)
     return expanded(path)
 
 
-def save_mask(mask: Mask, path: Path, marks: Marks) -> None:
+def save_mask(mask: Mask, path: Path, stamp: Stamp) -> None:
     """`write_mask` to a staged path."""
     labels = _whole(mask.labels, "The mask")
     even = None if mask.geometry.is_regular else even_stack(mask.geometry)
@@ -71,7 +71,7 @@ def save_mask(mask: Mask, path: Path, marks: Marks) -> None:
         lambda index: even.labels(labels, index) if even else labels[index],
         "Write",
         labels.dtype.newbyteorder("<").str,
-        marks,
+        stamp,
     )
 
 

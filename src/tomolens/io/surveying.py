@@ -79,14 +79,14 @@ def _image_scan(root: Path, entry: Entry, has_rivals: bool) -> Found | Skipped:
         raise TomolensError(
             f"{entry.name}: It holds {image.layers} volumes or colours. Save each volume as its own file."
         )
-    marks = image.marks
-    source = Source(root.absolute(), image.geometry, processing=marks.processing)
-    notes = (*(image.notes or [NO_ORIENTATION] * marks.unoriented), *geometry_notes(image.geometry))
+    stamp = image.stamp
+    source = Source(root.absolute(), image.geometry, processing=stamp.processing)
+    notes = (*(image.notes or [NO_ORIENTATION] * stamp.unoriented), *geometry_notes(image.geometry))
     units = "8-bit values" if image.dtype.itemsize == 1 and image.slope == 1 else None
-    if marks.not_hu:
+    if stamp.not_hu:
         units = "converted from a file in other units"
     scan = Scan(image.geometry, ImageSlices(image), source, (), notes, units)
-    return Found(scan, entry.name, description=marks.processing)
+    return Found(scan, entry.name, description=stamp.processing)
 
 
 def _data_file(found: Found) -> str | None:

@@ -2,21 +2,19 @@
 
 import textwrap
 from collections.abc import Sequence
-from io import BytesIO
 from threading import Lock
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tomolens.core.findings import Detection, Finding, name_of
+from tomolens.report.drawing import ACCENT, CREDIT, MUTED, PAGE, TEXT, as_png, draw_outlines, windowed
 from tomolens.report.finding_views import View
-from tomolens.report.picture import ACCENT, MUTED, PAGE, TEXT
 
 # By what was sought: the name, level and width of one of the windows in viewer.js.
 WINDOWS = {"nodule": ("Lung", -600, 1500), "bone lesion": ("Bone", 400, 1800)}
 _PANEL, _MARGIN, _HEADING, _LINE_HEIGHT = 360, 14, 48, 18
 _SHOWN = 2 / 3
-_LETTER, _OUTLINE = "#f0c674", "#ff5f56"
+_LETTER = "#f0c674"
 _CHARACTERS_A_LINE = 165
 _HALO = {"stroke_width": 2, "stroke_fill": "black"}
 
@@ -25,13 +23,11 @@ class Pictures:
     """Draws the findings of one detection, from any thread."""
 
     def __init__(self, detection: Detection) -> None:
-        window, self._level_hu, self._width_hu = WINDOWS[detection.kind]
+        window, level_hu, width_hu = WINDOWS[detection.kind]
+        self._window_hu = (level_hu - width_hu / 2, level_hu + width_hu / 2)
         self._large, self._small = ImageFont.load_default(19), ImageFont.load_default(13)
         self._font_lock = Lock()
-        about = (
-            f"{window} window, level {self._level_hu}, width {self._width_hu} HU. Model: {detection.model}. "
-            "Tomolens: research software, not for diagnosis."
-        )
+        about = f"{window} window, level {level_hu}, width {width_hu} HU. Model: {detection.model}. {CREDIT}."
         lines = [
             line for text in (about, detection.caveat) for line in textwrap.wrap(text, _CHARACTERS_A_LINE)
         ]
@@ -49,22 +45,14 @@ class Pictures:
             draw.text((_MARGIN, _HEADING - 16), name, ACCENT, self._large, anchor="ls")
             after = 2 * _MARGIN + self._large.getlength(name)
             draw.text((after, _HEADING - 16), described(finding), TEXT, self._large, anchor="ls")
-        file = BytesIO()
-        canvas.save(file, "PNG", compress_level=1)
-        return file.getvalue()
+        return as_png(canvas, compress_level=1)
 
     def _panel(self, view: View) -> Image.Image:
-        grey = np.rint(np.clip((view.hu - self._level_hu) / self._width_hu + 0.5, 0, 1) * 255).astype(
-            np.uint8
-        )
-        start, zoom = len(grey) * (1 - _SHOWN) / 2, _PANEL / (len(grey) * _SHOWN)
-        box = (start, start, len(grey) - start, len(grey) - start)
-        panel = Image.fromarray(grey).resize((_PANEL, _PANEL), Image.Resampling.BICUBIC, box).convert("RGB")
-        # Drawn large and shrunk, since Pillow's lines have hard edges.
-        lines = Image.new("L", (3 * _PANEL, 3 * _PANEL))
-        for path in view.outlines:
-            ImageDraw.Draw(lines).line(((path - start) * 3 * zoom).ravel().tolist(), 255, 5)
-        panel.paste(_OUTLINE, mask=lines.reduce(3))
+        side = len(view.hu)
+        start, zoom = side * (1 - _SHOWN) / 2, _PANEL / (side * _SHOWN)
+        grey, box = windowed(view.hu, self._window_hu), (start, start, side - start, side - start)
+        panel = grey.resize((_PANEL, _PANEL), Image.Resampling.BICUBIC, box).convert("RGB")
+        draw_outlines(panel, ((path - start) * zoom for path in view.outlines))
 
         draw, middle, end = ImageDraw.Draw(panel), _PANEL / 2, _PANEL - 12
         bar_mm = next((mm for mm in (100, 50, 20, 10) if mm <= view.field_mm * _SHOWN / 3.5), 5)

@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from io import BytesIO
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from skimage.measure import find_contours
 
 from tomolens.core.arrays import Array, Hu
-from tomolens.report.picture import ACCENT, LINE, MUTED, PAGE, TEXT
+from tomolens.report.drawing import ACCENT, CREDIT, LINE, MUTED, PAGE, TEXT, as_png, draw_outlines, windowed
 
 _WIDTH, _HEIGHT, _HEADING, _MARGIN, _GAP, _FOOTER = 600, 298, 48, 18, 4, 38
-_OUTLINE, _SMOOTHING = "#ff5f56", 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,31 +52,25 @@ def overview_png(tiles: Sequence[Tile], footer: str) -> bytes:
         step = (_WIDTH + _GAP) // len(tile.planes)
         for at, plane in enumerate(tile.planes):
             canvas.paste(_panel(plane, step - _GAP), (left + at * step, top))
-    baseline, credit = canvas.height - 13, "Tomolens: research software, not for diagnosis"
+    baseline = canvas.height - 13
     draw.text((_MARGIN, baseline), footer, MUTED, small, anchor="ls")
-    draw.text((canvas.width - _MARGIN, baseline), credit, MUTED, small, anchor="rs")
-    file = BytesIO()
-    canvas.save(file, "PNG")
-    return file.getvalue()
+    draw.text((canvas.width - _MARGIN, baseline), CREDIT, MUTED, small, anchor="rs")
+    return as_png(canvas)
 
 
 def _panel(plane: Plane, width: int) -> Image.Image:
     size = np.array([width, _HEIGHT])
     zoom = np.array(plane.pixel_mm[::-1]) * _HEIGHT / plane.height_mm
     start = (plane.hu.shape[::-1] - size / zoom) / 2
-    low, high = plane.window_hu
-    grey = Image.fromarray(np.rint(np.clip((plane.hu - low) / (high - low), 0, 1) * 255).astype(np.uint8))
+    grey = windowed(plane.hu, plane.window_hu)
     box = tuple(np.round([*start, *(start + size / zoom)], 3))
     panel = grey.resize((width, _HEIGHT), Image.Resampling.BICUBIC, box).convert("RGB")
 
     draw, font = ImageDraw.Draw(panel), ImageFont.load_default(15)
-    # Drawn large and shrunk, since Pillow's lines have hard edges.
-    lines = Image.new("L", (_SMOOTHING * width, _SMOOTHING * _HEIGHT))
     captions = [(np.array([5.0, 5.0]), plane.label)]
     for inside, caption in plane.findings:
         paths = [(path[:, ::-1] - 0.5 - start) * zoom for path in find_contours(np.pad(inside, 1), 0.5)]
-        for path in paths:
-            ImageDraw.Draw(lines).line((path * _SMOOTHING).ravel().tolist(), 255, 2 * _SMOOTHING)
+        draw_outlines(panel, paths)
         if paths:
             (left, top), (right, bottom) = np.vstack(paths).min(0), np.vstack(paths).max(0)
             beside = (
@@ -87,7 +79,6 @@ def _panel(plane: Plane, width: int) -> Image.Image:
                 else left - 18 - font.getlength(caption)
             )
             captions.append((np.array([beside, (top + bottom) / 2 - 11]), caption))
-    panel.paste(_OUTLINE, mask=lines.reduce(_SMOOTHING))
     for (x, y), text in captions:
         draw.rounded_rectangle((x, y, x + font.getlength(text) + 10, y + 22), 4, PAGE)
         draw.text((x + 5, y + 11), text, TEXT, font, anchor="lm")

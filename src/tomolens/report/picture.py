@@ -1,16 +1,14 @@
 """Slices side by side as a PNG, for where a page cannot be shown."""
 
 from collections.abc import Sequence
-from io import BytesIO
 
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from tomolens.core.arrays import Hu
+from tomolens.report.drawing import ACCENT, CREDIT, LINE, MUTED, PAGE, TEXT, as_png, windowed
 
 _WINDOW_HU = (-160, 240)
 _PANEL, _MARGIN, _HEADING, _FOOTER = 512, 16, 48, 36
-PAGE, LINE, TEXT, MUTED, ACCENT = "#0d1117", "#2b3441", "#e4e9f0", "#9aa7b8", "#58c4dd"
 
 
 def before_after_png(before_hu: Hu, after_hu: Hu, labels: Sequence[str] = ("Before", "After")) -> bytes:
@@ -24,15 +22,11 @@ def before_after_png(before_hu: Hu, after_hu: Hu, labels: Sequence[str] = ("Befo
     ImageDraw.Draw(rounded).rounded_rectangle((0, 0, _PANEL - 1, height - 1), 8, fill=255)
     for number, (hu, label) in enumerate(zip((before_hu, after_hu), labels, strict=True)):
         left = _MARGIN + number * (_PANEL + _MARGIN)
-        grey = np.rint(np.clip((hu - low) / (high - low), 0, 1) * 255).astype(np.uint8)
-        panel = Image.fromarray(grey).resize(rounded.size, Image.Resampling.BICUBIC)
+        panel = windowed(hu, _WINDOW_HU).resize(rounded.size, Image.Resampling.BICUBIC)
         canvas.paste(panel, (left, _HEADING), rounded)
         draw.rounded_rectangle((left, _HEADING, left + _PANEL - 1, _HEADING + height - 1), 8, outline=LINE)
         draw.text((left + 2, _HEADING - 14), label, ACCENT if number else TEXT, large, anchor="ls")
     baseline = canvas.height - 13
     draw.text((_MARGIN + 2, baseline), f"Soft-tissue window, {low} to {high} HU", MUTED, small, anchor="ls")
-    credit = "Tomolens: research software, not for diagnosis"
-    draw.text((canvas.width - _MARGIN - 2, baseline), credit, MUTED, small, anchor="rs")
-    file = BytesIO()
-    canvas.save(file, "PNG")
-    return file.getvalue()
+    draw.text((canvas.width - _MARGIN - 2, baseline), CREDIT, MUTED, small, anchor="rs")
+    return as_png(canvas)

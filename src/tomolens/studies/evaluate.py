@@ -72,10 +72,8 @@ def evaluate(
     notes: Sequence[str] = (),
 ) -> Evaluation:
     """Score `models` on `cohort`. `data` holds the settings by which inputs are simulated, where they are."""
-    tasks = {model.task for model in models.values()}
-    if len(tasks) != 1:
-        raise TomolensError(f"The models must serve one task, not {' and '.join(sorted(tasks))}.")
-    kit = kit_for(tasks.pop())
+    (task,) = {model.task for model in models.values()}
+    kit = kit_for(task)
     assert isinstance(kit, images.ImageKit)
     settings = kit.parse(data or {})
     whole = [kit.case(series, settings) for series in kit.usable(cohort, settings)]

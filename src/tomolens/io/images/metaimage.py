@@ -9,7 +9,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import Image, completed, grid
-from tomolens.io.images.marks import Marks
+from tomolens.io.images.stamp import Stamp
 
 _TYPES = {
     **{"MET_CHAR": "i1", "MET_UCHAR": "u1", "MET_SHORT": "i2", "MET_USHORT": "u2"},
@@ -60,11 +60,11 @@ def open_metaimage(entry: Entry) -> Image:
         layers=layers,
         interleaved=channels > 1,
         notes=() if has_spacing else ("The file states no spacing; 1 mm is assumed.",),
-        marks=Marks.parsed(fields.get("Comment", "")),
+        stamp=Stamp.parsed(fields.get("Comment", "")),
     )
 
 
-def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], marks: Marks) -> bytes:
+def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], stamp: Stamp) -> bytes:
     steps = geometry.affine[:3, 2::-1].T
     spacing = np.linalg.norm(steps, axis=1)
 
@@ -72,7 +72,7 @@ def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], marks: Marks) -> 
         return " ".join(map(repr, np.ravel(values).tolist()))
 
     fields = {
-        "Comment": marks.line,
+        "Comment": stamp.line,
         "ObjectType": "Image",
         "NDims": 3,
         "BinaryData": True,

@@ -15,10 +15,10 @@ from tomolens.core.arrays import Array
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import ordered_map
 from tomolens.core.progress import tracked
-from tomolens.io.images.marks import Marks
 from tomolens.io.images.metaimage import metaimage_header
 from tomolens.io.images.nifti import nifti_header
 from tomolens.io.images.nrrd import nrrd_header
+from tomolens.io.images.stamp import Stamp
 from tomolens.io.names import image_suffix
 
 _HEADERS = {".nii": nifti_header, ".nii.gz": nifti_header, ".nrrd": nrrd_header, ".mha": metaimage_header}
@@ -28,7 +28,7 @@ _FLOAT = np.dtype("<f4")
 
 
 def save_image(
-    path: Path, geometry: Geometry, plane: Callable[[int], Array], label: str, whole: str, marks: Marks
+    path: Path, geometry: Geometry, plane: Callable[[int], Array], label: str, whole: str, stamp: Stamp
 ) -> None:
     """Write `plane(index)` for each slice of a regular geometry, losing nothing.
 
@@ -49,7 +49,7 @@ def save_image(
         return rounded, _packed(rounded, compress)
 
     with path.open("w+b") as file:
-        stream = _Stream(file, suffix, partial(_HEADERS[suffix], geometry, marks=marks), narrow, compress)
+        stream = _Stream(file, suffix, partial(_HEADERS[suffix], geometry, stamp=stamp), narrow, compress)
         slices = geometry.shape[0]
         for values, block in tracked(ordered_map(packed, range(slices)), label, slices):
             if values.dtype == _FLOAT != stream.dtype:

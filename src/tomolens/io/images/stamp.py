@@ -9,7 +9,7 @@ _NOT_HU, _UNORIENTED = ", not HU", ", no orientation"
 _NIFTI_DESCRIPTION_BYTES = 79
 
 
-class Marks(NamedTuple):
+class Stamp(NamedTuple):
     """What a later read must not lose.
 
     Attributes:
