@@ -1,6 +1,12 @@
-"""The base of every typed group of settings."""
+"""The base of every typed group of settings, and the files that they are kept in."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tomolens.core.errors import TomolensError
 
 
 class Settings(BaseModel):
@@ -17,3 +23,24 @@ def problems(error: ValidationError, prefix: str = "") -> str:
         key = prefix + ".".join(map(str, item["loc"]))
         lines.append(f"{key}: {'no such setting' if unknown else item['msg']}".removeprefix(": "))
     return "; ".join(lines)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise TomolensError(f"{path} is not TOML in UTF-8: {error}") from error
+
+
+def read_versioned(path: Path, newest: int) -> bytes:
+    """A stored JSON file, refused if a later release wrote it. Without a version, a `ValidationError`."""
+    data = path.read_bytes()
+    if (version := _Versioned.model_validate_json(data).format_version) > newest:
+        raise TomolensError(
+            f"{path} has format version {version}, and this Tomolens reads up to {newest}. Upgrade Tomolens."
+        )
+    return data
+
+
+class _Versioned(BaseModel):
+    format_version: int

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
-from tomolens.core.settings import Settings, problems
+from tomolens.core.settings import Settings, problems, read_versioned
 
 CARD_FILE = "card.json"
 NETWORK_FILE = "model.onnx"
@@ -105,16 +105,6 @@ class Card(Settings):
         if not path.is_file():
             raise TomolensError(f"{folder} is not a finished model folder: it has no {CARD_FILE}.")
         try:
-            version = _Versioned.model_validate_json(path.read_bytes()).format_version
-            if version > FORMAT_VERSION:
-                raise TomolensError(
-                    f"{path} has format version {version}, and this Tomolens reads up to "
-                    f"{FORMAT_VERSION}. Upgrade Tomolens."
-                )
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(read_versioned(path, FORMAT_VERSION))
         except ValidationError as error:
             raise TomolensError(f"{path} is not a valid model card: {problems(error)}") from error
-
-
-class _Versioned(BaseModel):
-    format_version: int

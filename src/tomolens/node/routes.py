@@ -1,12 +1,12 @@
 """What the node does with a series, by the AE title that it was sent to."""
 
 import re
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from tomolens.core.errors import TomolensError
+from tomolens.core.settings import read_toml
 from tomolens.jobs import Job, make_job
 
 
@@ -44,10 +44,7 @@ class Route:
 
 def read_routes(path: Path) -> dict[str, Route]:
     """The `[routes.TITLE]` tables of a TOML file, by title."""
-    try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise TomolensError(f"{path} is not TOML in UTF-8: {error}") from error
+    content = read_toml(path)
     tables = content.pop("routes", None)
     if content:
         raise TomolensError(f"{path}: '{next(iter(content))}' lies outside the [routes.TITLE] tables.")

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from tomolens.core.errors import TomolensError
-from tomolens.core.settings import Settings, problems
+from tomolens.core.settings import Settings, problems, read_toml
 from tomolens.datasets.patients import patient_code
 from tomolens.datasets.splits import SplitSettings
 from tomolens.models.registry import METHODS, Method
@@ -105,7 +105,7 @@ def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> 
     """A method's recipe or a TOML file, with its `preset` and then the dotted keys of `settings` applied."""
     settings = dict(settings or {})
     method, own = _read(name)
-    table = {"method": method.name, "task": method.task, **_parsed(RECIPES / f"{method.name}.toml")}
+    table = {"method": method.name, "task": method.task, **read_toml(RECIPES / f"{method.name}.toml")}
     presets = table.pop("presets", {})
     if (preset := settings.get("preset", own.get("preset"))) not in (None, "paper"):
         if str(preset) not in presets:
@@ -154,20 +154,13 @@ def _read(name: str | Path) -> tuple[Method, dict[str, Any]]:
     trainable = ", ".join(key for key, method in METHODS.items() if not method.function)
     if str(name) not in METHODS and not Path(name).is_file():
         raise TomolensError(f"The recipe '{name}' is neither a TOML file nor one of: {trainable}.")
-    own = {} if str(name) in METHODS else _parsed(Path(name))
+    own = {} if str(name) in METHODS else read_toml(Path(name))
     method = METHODS.get(str(own.get("method", name)))
     if method is None:
         raise TomolensError(f'{name} must name the recipe that it changes, as method = "...": {trainable}.')
     if method.function:
         raise TomolensError(f"{method.name} needs no training: use it directly with --model {method.name}.")
     return method, own
-
-
-def _parsed(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise TomolensError(f"{path} is not TOML in UTF-8: {error}") from error
 
 
 def _merge(table: dict[str, Any], changes: Mapping[str, Any]) -> None:

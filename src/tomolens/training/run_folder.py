@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from tomolens.core.errors import TomolensError
+from tomolens.core.settings import problems, read_versioned
 from tomolens.io.names import UNFINISHED
 from tomolens.io.output import write_atomically
 from tomolens.models.card import CARD_FILE, NETWORK_FILE
@@ -66,12 +67,9 @@ class RunFolder:
         if not path.is_file():
             return None
         try:
-            record = RunRecord.model_validate_json(path.read_bytes())
+            return RunRecord.model_validate_json(read_versioned(path, FORMAT_VERSION))
         except ValidationError as error:
-            raise TomolensError(f"{path} is damaged, or from a newer Tomolens.") from error
-        if record.format_version > FORMAT_VERSION:
-            raise TomolensError(f"{path} is from a newer Tomolens. Upgrade Tomolens.")
-        return record
+            raise TomolensError(f"{path} is damaged: {problems(error)}") from error
 
     def save(self, record: RunRecord) -> None:
         write_atomically(self.path / "run.json", record.model_dump_json(indent=2).encode())

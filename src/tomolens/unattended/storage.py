@@ -7,17 +7,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from tomolens.core.errors import TomolensError
-from tomolens.core.settings import Settings, problems
+from tomolens.core.settings import Settings, problems, read_versioned
 from tomolens.io.names import UNFINISHED
 
 FORMAT_VERSION = 1
-
-
-class _Versioned(BaseModel):
-    format_version: int
 
 
 class Stored(Settings):
@@ -29,13 +25,7 @@ class Stored(Settings):
     def read(cls, path: Path) -> Self | None:
         """None if there is no such file."""
         try:
-            data = path.read_bytes()
-            if (version := _Versioned.model_validate_json(data).format_version) > FORMAT_VERSION:
-                raise TomolensError(
-                    f"{path} has format version {version}, and this Tomolens reads up to "
-                    f"{FORMAT_VERSION}. Upgrade Tomolens."
-                )
-            return cls.model_validate_json(data)
+            return cls.model_validate_json(read_versioned(path, FORMAT_VERSION))
         except FileNotFoundError:
             return None
         except ValidationError as error:

@@ -5,6 +5,7 @@ import numpy as np
 from tomolens.core.errors import TomolensError
 from tomolens.core.planes import as_acquired
 from tomolens.core.scan import Scan
+from tomolens.core.spread import spread
 from tomolens.core.units import require_hu
 from tomolens.studies.quality.lesion_tasks import SIZES_MM, TARGET_MM, LesionResult, LesionTasks
 from tomolens.studies.quality.lesions import room_for, scatter, square_pixel_mm
@@ -25,8 +26,7 @@ class Anatomy:
         require_hu(scan)
         scan = as_acquired(scan)
         pixel_mm = square_pixel_mm(scan)
-        spread = np.unique(((np.arange(_MOST_SLICES) + 0.5) * len(scan) / _MOST_SLICES).astype(int))
-        slices = [scan.slice(int(index)) for index in spread]
+        slices = [scan.slice(index) for index in spread(range(len(scan)), _MOST_SLICES)]
         room = [room_for(TARGET_MM, hu, pixel_mm) for hu in slices]
         counts = [
             len(sites) for sites in scatter(room, [TARGET_MM], pixel_mm, np.random.default_rng(0)).sites

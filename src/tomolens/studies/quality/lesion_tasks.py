@@ -1,12 +1,13 @@
 """The three questions about lesions, asked in the same way of a phantom and of real anatomy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.regrid import section
 from tomolens.core.scan import Scan
 from tomolens.metrics.observer import Trial, count_spots, hotelling_trial, laguerre_gauss
 from tomolens.simulate.lesions import disc
@@ -82,5 +83,4 @@ class LesionTasks:
 
 
 def first_slices(scan: Scan, count: int) -> Scan:
-    geometry = replace(scan.geometry, positions_mm=scan.geometry.positions_mm[:count])
-    return Scan(geometry, scan.hu[:count])
+    return Scan(section(scan.geometry, range(count)), scan.hu[:count])

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tomolens.core.errors import TomolensError
-from tomolens.models.card import problems
+from tomolens.core.settings import problems
 
 GRADES = (1, 2, 3, 4, 5)
 # By column of the scores file: the title, and what the worst and the best grade mean.

@@ -31,7 +31,7 @@ def read_scores(paths: Iterable[Path], keys: Mapping[str, Key]) -> Scores:
     spellings: dict[str, str] = {}
     for path in paths:
         for row in read_csv(path, ["study", "reader", "image", *CRITERIA]):
-            where = f"{path}, line {getattr(row, 'line', '?')}"
+            where = f"{path}, line {row.line}"
             study, image = row["study"].lower(), _whole(row["image"])
             if study not in keys:
                 raise TomolensError(
