@@ -7,7 +7,7 @@ import ssl
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from socketserver import BaseServer
 from threading import Thread
 from typing import Any
@@ -20,12 +20,12 @@ from pynetdicom.sop_class import uid_to_service_class
 from pynetdicom.transport import ThreadedAssociationServer
 
 from tomolens.core.errors import TomolensError
-from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, encoded, joined
 from tomolens.io.dicom.header import Header, read_header
 from tomolens.io.dicom.kinds import why_not_ct
 from tomolens.io.dicom.origin import is_uid
 from tomolens.node.access import Callers, tune
 from tomolens.node.spool import digest
+from tomolens.node.storing import answer_stores
 
 _log = logging.getLogger(__name__)
 _SUCCESS, _OUT_OF_RESOURCES, _DOES_NOT_MATCH, _CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xA900, 0xC000
@@ -84,8 +84,7 @@ def listening(
     )
     handlers: list[Any] = [
         (evt.EVT_CONN_OPEN, _opened),
-        (evt.EVT_REQUESTED, _requested, [titles, callers]),
-        (evt.EVT_C_STORE, _received, [store]),
+        (evt.EVT_REQUESTED, _requested, [titles, callers, store]),
     ]
     try:
         server = ae.make_server(
@@ -121,7 +120,7 @@ def _opened(event: evt.Event) -> None:
     transport.recv = receive
 
 
-def _requested(event: evt.Event, titles: Collection[str], callers: Callers) -> None:
+def _requested(event: evt.Event, titles: Collection[str], callers: Callers, store: Store) -> None:
     association = event.assoc
     request, address = association.requestor.primitive, association.requestor.address
     assert request
@@ -130,6 +129,7 @@ def _requested(event: evt.Event, titles: Collection[str], callers: Callers) -> N
     if is_allowed and called in titles:
         association.acceptor.supported_contexts = _supported(request.presentation_context_definition_list)
         association.acceptor.ae_title = called
+        answer_stores(association, partial(_received, called, store))
         return
     reason = f"there is no route {called!r}" if is_allowed else "it is not an allowed caller"
     _log.warning("Refused %r at %s: %s.", calling, address, reason)
@@ -151,8 +151,7 @@ def _supported(proposed: list[PresentationContext]) -> list[PresentationContext]
     ]
 
 
-def _received(event: evt.Event, store: Store) -> int:
-    route, data = event.assoc.acceptor.ae_title, _as_file(event)
+def _received(route: str, store: Store, data: bytes) -> int:
     header = read_header(io.BytesIO(data))
     if header is None:
         return _CANNOT_UNDERSTAND
@@ -171,20 +170,6 @@ def _received(event: evt.Event, store: Store) -> int:
         _log_once(key, f"refused an image that cannot be stored ({error.strerror})")
         return _OUT_OF_RESOURCES
     return _SUCCESS
-
-
-def _as_file(event: evt.Event) -> bytes:
-    """As `event.encoded_dataset()`, without the cost of a pydicom dataset for each image."""
-    request: Any = event.request
-    tags = {
-        "MediaStorageSOPClassUID": request.AffectedSOPClassUID,
-        "MediaStorageSOPInstanceUID": request.AffectedSOPInstanceUID,
-        "TransferSyntaxUID": event.context.transfer_syntax,
-        "ImplementationClassUID": IMPLEMENTATION_UID,
-    }
-    meta = joined(encoded({"FileMetaInformationVersion": b"\0\1", **tags}))
-    length = joined(encoded({"FileMetaInformationGroupLength": len(meta).to_bytes(4, "little")}))
-    return b"".join((bytes(128), b"DICM", length, meta, request.DataSet.getvalue()))
 
 
 def _is_ours(header: Header) -> bool:
