@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tomolens.core.errors import require_extra
+from tomolens.core.errors import TomolensError, require_extra
 from tomolens.core.findings import Detection, Mask
 from tomolens.core.scan import Scan
 from tomolens.io.names import expanded
@@ -30,7 +30,7 @@ def denoise(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Sca
     """
     from tomolens.tasks.denoise import denoise
 
-    return denoise(scan, model, strength).loaded()
+    return denoise(_checked(scan), model, strength).loaded()
 
 
 def upscale(
@@ -48,14 +48,19 @@ def upscale(
     """
     from tomolens.tasks.upscale import upscale
 
-    return upscale(scan, scale, slice_mm, model).loaded()
+    return upscale(_checked(scan), scale, slice_mm, model).loaded()
 
 
 def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
-    """Add the noise that the scan would have at `dose` times its own dose."""
+    """Add the noise that the scan would have at a lower dose.
+
+    Args:
+        dose: A fraction of the scan's own dose, from 0.01 to 1.
+        seed: Another seed draws other noise.
+    """
     from tomolens.tasks.simulate import simulate
 
-    return simulate(scan, dose, seed).loaded()
+    return simulate(_checked(scan), dose, seed).loaded()
 
 
 def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
@@ -67,14 +72,14 @@ def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None 
     """
     from tomolens.tasks.nodules import find_nodules
 
-    return find_nodules(scan, model, min_score)
+    return find_nodules(_checked(scan), model, min_score)
 
 
 def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
     """Search the skeleton for lytic, sclerotic and mixed lesions. The arguments are `find_nodules`'s."""
     from tomolens.tasks.bones import find_bone_lesions
 
-    return find_bone_lesions(scan, model, min_score)
+    return find_bone_lesions(_checked(scan), model, min_score)
 
 
 def write(scan: Scan | Detection | Mask, out: str | PathLike[str], overwrite: bool = False) -> Path:
@@ -91,7 +96,7 @@ def write(scan: Scan | Detection | Mask, out: str | PathLike[str], overwrite: bo
     if isinstance(scan, Mask):
         return masks.write_mask(scan, out, overwrite)
     if not isinstance(scan, Detection):
-        return writing.write(scan, out, overwrite)
+        return writing.write(_checked(scan), out, overwrite)
     from tomolens.report.detections import write_detection
 
     with staged_output(out, overwrite, writing.inputs_of(scan.scan)) as staged:
@@ -114,6 +119,8 @@ def train(
 ) -> Model:
     """Train a model in the folder `out`, or carry on with the unfinished run there.
 
+    It needs the train extra.
+
     Args:
         recipe: A method's name, or a TOML file that changes its recipe.
         data: One or more folders or CSV files of scans.
@@ -121,6 +128,7 @@ def train(
         from_scratch: Start from fresh weights, where the recipe would fine-tune a shipped model.
         preset: A named group of settings, such as "small".
         settings: Recipe keys to change, such as `{"rate": 1e-4, "data.patch": 64}`.
+        overwrite: Replace a run that is already in `out`.
     """
     started = time.monotonic()
     from tomolens.datasets.cohort import data_paths
@@ -135,3 +143,12 @@ def train(
 
     train(chosen, cohort, expanded(out), overwrite, started)
     return load_model(expanded(out))
+
+
+def _checked(scan: Scan) -> Scan:
+    """An array and a path are the two things that a notebook is likely to hold in place of a scan."""
+    if isinstance(scan, Scan):
+        return scan
+    is_path = isinstance(scan, str | PathLike)
+    way = "tl.read(path)" if is_path else "tl.Scan.from_array(hu, spacing_mm=(slice, row, column))"
+    raise TomolensError(f"This needs a Scan, not {type(scan).__name__}. Make one with {way}.")

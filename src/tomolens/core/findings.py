@@ -18,7 +18,7 @@ from tomolens.core.scan import Scan
 CANDIDATES = "Findings are candidates for a reader to review, never a diagnosis or an all-clear."
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Mask:
     """Whole-number labels, (slice, row, column), on a scan's grid. 0 is background."""
 
@@ -31,6 +31,9 @@ class Mask:
             raise TomolensError(
                 f"The mask has shape {self.labels.shape}, but its geometry has {self.geometry.shape}."
             )
+
+    def __repr__(self) -> str:
+        return f"Mask(shape={self.geometry.shape}, labelled_voxels={np.count_nonzero(self.labels)})"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ def _frozen(values: ArrayLike) -> Array:
     return array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Geometry:
     """A stack of parallel slices, each at its own position, so that tilt and uneven gaps are kept.
 
@@ -153,6 +153,11 @@ class Geometry:
         slices, rows, columns = self.shape
         corners = np.stack(np.meshgrid(np.arange(slices), [0, rows - 1], [0, columns - 1]), axis=-1)
         return bool(np.abs(self.to_patient(corners) - other.to_patient(corners)).max() <= tolerance_mm)
+
+    def __repr__(self) -> str:
+        spacing = ", ".join(f"{mm:.3g}" for mm in self.spacing_mm)
+        origin = ", ".join(f"{mm:z.1f}" for mm in self.positions_mm[0])
+        return f"Geometry(shape={self.shape}, spacing_mm=({spacing}), first voxel at ({origin}) mm)"
 
     @property
     def _knots_mm(self) -> Array:

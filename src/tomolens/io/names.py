@@ -4,6 +4,8 @@ import os
 import uuid
 from pathlib import Path, PurePath
 
+from tomolens.core.errors import TomolensError
+
 IMAGE_SUFFIXES = (".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
 IMAGE_FILE, MASK_FILE, NOT_ASSESSED_FILE = "image.nii.gz", "mask.nii.gz", "not-assessed.nii.gz"
 DICOM_FOLDER, SEG_FILE = "dicom", "seg.dcm"
@@ -17,6 +19,11 @@ SIGNATURE = "Written by Tomolens"
 
 def expanded(path: str | os.PathLike[str]) -> Path:
     """With a leading ~ as the home folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise TomolensError(
+            f"This needs a path or a name, not {type(path).__name__}. Save scans with tl.write, and give "
+            "their folder."
+        )
     return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on a name such as "~old")
 
 

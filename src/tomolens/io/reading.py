@@ -19,16 +19,16 @@ _PLACEHOLDER = re.compile(
 
 
 def open_scan(path: str | PathLike[str], series: int | str | None = None) -> Scan:
-    """The scan in `path`, with no pixels read until a slice is asked for.
-
-    Args:
-        series: Which of several: its number in `tomolens info`, or its series UID.
-    """
+    """As `read`, with no pixels read until a slice is asked for."""
     return _chosen(survey(path), series).open()
 
 
 def read(path: str | PathLike[str], series: int | str | None = None) -> Scan:
-    """As `open_scan`, with all values in memory."""
+    """The CT scan in a DICOM file, folder or zip, or in a NIfTI, NRRD or MetaImage file, all in memory.
+
+    Args:
+        series: Which of several: its number in `tomolens info`, or its series UID.
+    """
     return open_scan(path, series).loaded()
 
 

@@ -37,7 +37,7 @@ class _Means:
 
     @property
     def summary(self) -> str:
-        return f"PSNR {self.psnr:.2f} dB (before: {self.input_psnr:.2f})"
+        return f"PSNR {self.psnr:.2f} dB (the input: {self.input_psnr:.2f})"
 
     def require_sound(self) -> None:
         if self.error_hu > _DIVERGED_HU:
