@@ -1,15 +1,21 @@
 import json
+import math
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pydicom
 import pytest
+from typer.testing import CliRunner
 
 import tomolens as tl
 from tests.cohorts import full_dose, noisier, run
 from tests.dicom_factory import write_series
+from tomolens.cli import app
 from tomolens.models.registry import METHODS
+from tomolens.simulate.chest_phantom import NODULES
+from tomolens.simulate.spine_phantom import LESIONS
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from tomolens.cli import main; main()"
 
@@ -53,19 +59,53 @@ def test_the_other_tasks(study, tmp_path, options, shape):
     assert tl.read(tmp_path / "out").hu.shape == shape
 
 
-def test_the_demo_needs_no_pytorch(tmp_path):
+def test_the_demo_runs_every_task_without_pytorch_and_tells_what_it_found(tmp_path):
     done = without_torch("demo", tmp_path / "demo")
     assert done.returncode == 0, done.stderr
-    assert (tmp_path / "demo" / "before-after.png").read_bytes().startswith(b"\x89PNG")
+    assert all(Path(line).is_file() for line in done.stdout.splitlines())
+    for name in ("demo.png", "before-after.png"):
+        assert (tmp_path / "demo" / name).read_bytes().startswith(b"\x89PNG")
+    for task, title, marks in (("nodules", "Lung nodules", NODULES), ("bones", "Bone lesions", LESIONS)):
+        findings = json.loads((tmp_path / "demo" / task / "findings.json").read_bytes())["findings"]
+        hits = [
+            [math.dist(f["position_mm"], m.position_mm) < m.diameter_mm / 2 for m in marks] for f in findings
+        ]
+        assert np.any(hits, axis=0).all()
+        false = sum(not any(row) for row in hits)
+        assert f"{title}: Found 2 of the 2 put in, with {false or 'no'} false" in done.stderr
     truth, low, clean = (
         tl.read(tmp_path / "demo" / n).hu for n in ("phantom.nii.gz", "low-dose.nii.gz", "denoised")
     )
     assert (clean - truth).std() < 0.6 * (low - truth).std()
 
 
-def test_training_names_its_extra(study, tmp_path):
+@pytest.mark.parametrize(
+    ("extra", "module", "command"),
+    [
+        ("train", "torch", "train denoise --data study --out run"),
+        ("train", "torch", "sweep denoise --data study --out runs --vary rate=0.1,0.2"),
+        ("train", "torch", "reproduce srcnn --data study --out runs"),
+        ("node", "pynetdicom", "serve --spool spool"),
+        ("cluster", "dask", "batch denoise study out --scheduler tcp://127.0.0.1:0"),
+        ("bm3d", "bm3d", "denoise study out --model bm3d"),
+    ],
+)
+def test_a_command_names_its_extra(extra, module, command, study, monkeypatch):
+    monkeypatch.chdir(study.parent)
+    monkeypatch.setattr("tomolens.core.errors.find_spec", lambda name: None if name == module else name)
+    assert f"'{extra}' extra" in str(CliRunner().invoke(app, command.split()).exception)
+
+
+def test_training_without_pytorch_gives_no_traceback(study, tmp_path):
     done = without_torch("train", "denoise", "--data", study, "--out", tmp_path / "run")
-    assert done.returncode == 1 and "'train' extra" in done.stderr
+    assert done.returncode == 1 and "'train' extra" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_models_shows_one_card():
+    assert CliRunner().invoke(app, ["models", "upscale"]).stdout.count("## Model:") == 1
+    folder = str(METHODS["denoise"].shipped_folder)
+    assert json.loads(CliRunner().invoke(app, ["models", folder, "--json"]).stdout)["task"] == "denoise"
+    assert "no card" in str(CliRunner().invoke(app, ["models", "tv"]).exception)
 
 
 def test_models_lists_the_registry():

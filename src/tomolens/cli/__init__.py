@@ -12,6 +12,7 @@ from tomolens.version import __version__
 
 app = typer.Typer(
     help="Deep learning for CT on a laptop CPU. Research software, not a medical device.",
+    epilog="Start with `tomolens demo`. `tomolens COMMAND --help` gives a command's options.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

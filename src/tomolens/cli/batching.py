@@ -44,7 +44,7 @@ def batch(
     ],
     out: Annotated[Path, typer.Argument(metavar="OUT", help="A folder to make, or to carry on in.")],
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster of this scheduler.")
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster. Needs the cluster extra.")
     ] = None,
     workers: Annotated[
         int | None,

@@ -36,7 +36,9 @@ def compare(
     window: Window = None,
     at: Annotated[
         int | None,
-        typer.Option("--slice", help="For the ROI, profile and pictures; from 1.  [default: the middle]"),
+        typer.Option(
+            "--slice", metavar="N", help="For the ROI, profile and pictures; from 1.  [default: the middle]"
+        ),
     ] = None,
     roi: Annotated[
         tuple[int, int, int] | None,
@@ -55,7 +57,10 @@ def compare(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score scans against a reference: PSNR, SSIM, FSIM, RMSE, ROI statistics and FWHM."""
+    """Score scans against a reference.
+
+    It gives PSNR, SSIM, FSIM, RMSE, ROI statistics and FWHM.
+    """
     from tomolens.io.reading import open_scan
     from tomolens.metrics.conventions import choose_convention
     from tomolens.metrics.profiles import Line

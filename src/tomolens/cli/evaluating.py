@@ -25,11 +25,13 @@ def evaluate(
     out: OutFolder = None,
     split: Annotated[
         str | None,
-        typer.Option(help="train, validation, test or all.  [default: patients no model has seen]"),
+        typer.Option(
+            metavar="NAME", help="train, validation, test or all.  [default: patients no model has seen]"
+        ),
     ] = None,
     convention: ConventionName = None,
     window: Window = None,
-    slices: Annotated[int | None, typer.Option(min=1, help=SLICES_HELP)] = None,
+    slices: Annotated[int | None, typer.Option(min=1, metavar="N", help=SLICES_HELP)] = None,
     repeats: Repeats = None,
     settings: Annotated[
         list[str] | None,
@@ -38,7 +40,10 @@ def evaluate(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Score models on the same patients, with intervals and paired differences."""
+    """Score and compare models on the same patients.
+
+    It gives intervals and paired differences, and needs no extra.
+    """
     from tomolens.studies import assessment
     from tomolens.training.recipe import parse_settings
 

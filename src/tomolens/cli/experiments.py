@@ -36,9 +36,14 @@ def sweep(
     settings: Settings = None,
     convention: ConventionName = None,
     window: Window = None,
-    slices: Annotated[int | None, typer.Option(min=1, help=f"{SLICES_HELP}  [default: 50]")] = None,
+    slices: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"{SLICES_HELP}  [default: 50]")
+    ] = None,
 ) -> None:
-    """Train a recipe from fresh weights for each value of a setting, and plot the measures against it."""
+    """Train for each value of a setting, and plot the scores.
+
+    Each run starts from fresh weights. It needs the train extra.
+    """
     from tomolens.studies import sweep as study
     from tomolens.training.recipe import load_recipe, parse_settings, shorthands
 
@@ -59,13 +64,20 @@ def reproduce(
     ],
     data: Data,
     out: ExperimentFolder,
-    preset: Annotated[str, typer.Option(help="small, or paper, which takes days on a CPU.")] = "small",
+    preset: Annotated[
+        str, typer.Option(metavar="NAME", help="small, or paper, which takes days on a CPU.")
+    ] = "small",
     minutes: Minutes = None,
     settings: Settings = None,
-    slices: Annotated[int | None, typer.Option(min=1, help=f"{SLICES_HELP}  [default: 500]")] = None,
+    slices: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"{SLICES_HELP}  [default: 500]")
+    ] = None,
     repeats: Repeats = None,
 ) -> None:
-    """Run a paper's experiments, and make its tables and figures."""
+    """Run a paper's experiments, and make its tables and figures.
+
+    It needs the train extra.
+    """
     from tomolens.models.registry import METHODS
     from tomolens.studies import papers
     from tomolens.training.recipe import parse_settings, shorthands

@@ -34,7 +34,10 @@ def info(path: Input, as_json: Json = False) -> None:
 
 @app.command()
 def convert(path: Input, out: Out, series: Series = None, overwrite: Overwrite = False) -> None:
-    """Write a scan as an image file, or as a clean DICOM series, with its values unchanged."""
+    """Write a scan as an image file, or as clean DICOM.
+
+    Its values are unchanged.
+    """
     from tomolens.core.units import why_not_hu
     from tomolens.io.output import staged_output
     from tomolens.io.reading import open_scan

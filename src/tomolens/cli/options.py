@@ -13,11 +13,14 @@ Out = Annotated[
     Path, typer.Argument(metavar="OUT", help="A folder to make, or one image file such as x.nii.gz.")
 ]
 Series = Annotated[
-    str | None, typer.Option(help="Which scan of several: its number in `tomolens info`, or its series UID.")
+    str | None,
+    typer.Option(
+        metavar="S", help="Which scan of several: its number in `tomolens info`, or its series UID."
+    ),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what Tomolens wrote to OUT before.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what Tomolens wrote there before.")]
 ModelName = Annotated[
-    str | None, typer.Option("--model", help="A method's name (see `tomolens models`) or a run's folder.")
+    str | None, typer.Option("--model", metavar="M", help="A name from `tomolens models`, or a run's folder.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Data = Annotated[
@@ -28,5 +31,7 @@ Settings = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")
 ]
 Recipe = Annotated[str, typer.Argument(metavar="RECIPE", help="A method's name, or a TOML file.")]
-Minutes = Annotated[float | None, typer.Option(help="Fit each run's whole schedule into this time.")]
-Preset = Annotated[str | None, typer.Option(help="A named group of settings, such as small.")]
+Minutes = Annotated[
+    float | None, typer.Option(metavar="N", help="Fit each run's whole schedule into this time.")
+]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="A named group of settings, such as small.")]

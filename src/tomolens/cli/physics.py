@@ -21,14 +21,19 @@ def quality(
     out: OutFolder = None,
     dose: Annotated[
         list[float] | None,
-        typer.Option(metavar="D", help="A fraction of full dose. Repeatable.  [default: 1, 0.5, 0.25]"),
+        typer.Option(metavar="D", help="A fraction of full dose. May be repeated.  [default: 1, 0.5, 0.25]"),
     ] = None,
-    images: Annotated[int, typer.Option(help="Phantom images; more give narrower intervals.")] = 64,
+    images: Annotated[
+        int, typer.Option(metavar="N", help="Phantom images; more give narrower intervals.")
+    ] = 64,
     series: Series = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Measure noise texture, resolution, HU accuracy and lesion detectability."""
+    """Measure a model's image quality, as for a scanner.
+
+    It gives noise texture, resolution, HU accuracy and lesion detectability.
+    """
     from tomolens.io.reading import open_scan
     from tomolens.report.model import card_blocks
     from tomolens.report.results import write_results

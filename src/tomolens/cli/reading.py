@@ -22,23 +22,36 @@ def create(
     reference: Annotated[Path, typer.Argument(metavar="REFERENCE", help="The scan shown beside each image.")],
     methods: Annotated[
         list[str],
-        typer.Argument(metavar="[NAME=]SCAN", help="Two or more methods' outputs for that scan."),
+        typer.Argument(metavar="[NAME=]SCAN...", help="Two or more methods' outputs for that scan."),
     ],
-    out: Annotated[Path, typer.Option(help="A folder to make, for the readers' page and the key.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A folder to make, for the readers' page and the key.")
+    ],
     slices: Annotated[
-        int | None, typer.Option(min=1, help=f"How many slices, spread evenly.  [default: {_DEFAULT_SLICES}]")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help=f"How many slices, spread evenly.  [default: {_DEFAULT_SLICES}]"
+        ),
     ] = None,
     at: Annotated[
         list[int] | None,
-        typer.Option(min=1, help="Use this slice of the reference, counted from 1. Repeatable."),
+        typer.Option(
+            min=1, metavar="N", help="Use this slice of the reference, counted from 1. May be repeated."
+        ),
     ] = None,
-    seed: Annotated[int | None, typer.Option(help="Fix the shuffled order.  [default: random]")] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Fix the shuffled order.  [default: random]")
+    ] = None,
     series: Annotated[
-        str | None, typer.Option(help="Which scan, if REFERENCE holds several: see `tomolens info`.")
+        str | None,
+        typer.Option(metavar="S", help="Which scan, if REFERENCE holds several: see `tomolens info`."),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Make a page of shuffled, unlabelled images for readers to grade, and a key to keep from them."""
+    """Make a page of images for readers to grade.
+
+    The images are shuffled and unlabelled, and a key to them is to be kept from the readers.
+    """
     from tomolens.io.reading import open_scan
     from tomolens.studies.reader_study.create import KEY_FILE, PAGE_FILE, create_study
 
@@ -56,14 +69,19 @@ def create(
 
 @study.command()
 def score(
-    files: Annotated[list[Path], typer.Argument(metavar="SCORES", help="The files that readers exported.")],
-    key: Annotated[list[Path], typer.Option(help="The study's key.json. Repeat it to pool several studies.")],
+    files: Annotated[
+        list[Path], typer.Argument(metavar="SCORES...", help="The files that readers exported.")
+    ],
+    key: Annotated[
+        list[Path],
+        typer.Option(metavar="JSON", help="The study's key.json. Repeat it to pool several studies."),
+    ],
     out: Annotated[
-        Path | None, typer.Option(help="A folder to make, for the tables and report.html.")
+        Path | None, typer.Option(metavar="DIR", help="A folder to make, for the tables and report.html.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Give the table by reader and method, and the agreement between readers."""
+    """Tabulate the grades, and the readers' agreement."""
     from tomolens.report.blocks import Table, Text
     from tomolens.report.results import write_results
     from tomolens.studies.reader_study.summary import score_study

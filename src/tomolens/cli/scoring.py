@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 SLICES_HELP = "Score at most this many slices, evenly spread."
 Repeats = Annotated[
-    int | None, typer.Option(min=1, help="Time each method over this many runs.  [default: 1]")
+    int | None, typer.Option(min=1, metavar="N", help="Time each method over this many runs.  [default: 1]")
 ]
 
 

@@ -23,7 +23,9 @@ def serve(
         typer.Option("--task", metavar="TASK", help="denoise, upscale, nodules, bones or simulate."),
     ] = None,
     forward: Annotated[str | None, typer.Option(metavar="AET@HOST:PORT", help="Where results go.")] = None,
-    ae_title: Annotated[str | None, typer.Option(metavar="AET", help="[default: TOMOLENS]")] = None,
+    ae_title: Annotated[
+        str | None, typer.Option(metavar="AET", help="The node's own title.  [default: TOMOLENS]")
+    ] = None,
     routes: Annotated[
         Path | None, typer.Option(metavar="TOML", help="A task and a destination for each called AE title.")
     ] = None,
@@ -42,19 +44,26 @@ def serve(
     ] = None,
     timeout_minutes: Timeout = 60,
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but loopback needs --allow.")
+        str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs --allow.")
     ] = "127.0.0.1",
     allow: Annotated[
-        list[str] | None, typer.Option(metavar="[AET@]ADDRESS[/BITS]", help="A caller. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="[AET@]ADDRESS[/BITS]", help="A caller to accept. May be repeated."),
     ] = None,
-    tls_cert: Annotated[Path | None, typer.Option(metavar="PEM", help="Listen with TLS only.")] = None,
+    tls_cert: Annotated[
+        Path | None,
+        typer.Option(metavar="PEM", help="The node's certificate. It then listens with TLS only."),
+    ] = None,
     tls_key: Annotated[Path | None, typer.Option(metavar="PEM", help="The certificate's key.")] = None,
     tls_ca: Annotated[
         Path | None, typer.Option(metavar="PEM", help="The authority that must have signed each peer.")
     ] = None,
     forward_tls: Annotated[bool, typer.Option("--forward-tls", help="Forward with TLS.")] = False,
 ) -> None:
-    """Receive series over DICOM, process them, and forward the results."""
+    """Run a DICOM node beside a scanner or a PACS.
+
+    It receives series, processes them, and forwards the results. It needs the node extra.
+    """
     from tomolens.core.errors import require_extra
 
     require_extra("node", "pynetdicom")
@@ -89,7 +98,10 @@ def spool_status(
     everything: Annotated[bool, typer.Option("--all", help="List delivered series too.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show a node's status: what is waiting, being forwarded or set aside, and why."""
+    """Show a node's status.
+
+    It lists what is waiting, being forwarded or set aside, and why.
+    """
     from tomolens.node.status import status_table
 
     tables = [status_table(folder, everything)]

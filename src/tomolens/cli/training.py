@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tomolens.cli import evaluating, experiments
+from tomolens.cli.console import say
 from tomolens.cli.options import Data, Minutes, Overwrite, Preset, Recipe, Settings
 
 app = typer.Typer()
@@ -26,7 +27,10 @@ def train(
     settings: Settings = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a model on your own scans."""
+    """Train or fine-tune a model on your own scans.
+
+    It needs the train extra. What it makes runs without it, as `--model RUN`.
+    """
     from tomolens import api
     from tomolens.training.recipe import parse_settings
 
@@ -40,4 +44,5 @@ def train(
         settings=parse_settings(settings),
         overwrite=overwrite,
     )
+    say(f"To use it, pass --model {out}. To compare it with another, give both to `tomolens evaluate`.")
     print(out)
