@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs picture
 
 demo: $(VENV)/.base
 	$(BIN)/tomolens demo --overwrite
@@ -18,6 +18,10 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.base
 	(printf '# Methods and model cards\n\n'; $(BIN)/tomolens models) > docs/cards.md
+	$(BIN)/python -m tools.references
+
+picture: demo
+	cp tomolens-demo/demo.png docs/demo.png
 
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
