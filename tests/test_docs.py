@@ -1,6 +1,8 @@
+import ast
 import re
 import shlex
 import shutil
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -84,6 +86,18 @@ def test_every_example_uses_real_commands_and_options():
         if words[0] in ("batch", "serve"):
             options = options.union(*(known[word] for word in words if word in TASKS))
         assert {word for word in words if word.startswith("--")} <= options, words
+
+
+def test_every_example_imports_real_names():
+    examples = [ast.parse(code) for page in PAGES for code in blocks(page, "python")]
+    imports = [node for tree in examples for node in tree.body if isinstance(node, ast.ImportFrom)]
+    assert imports
+    exec("\n".join(map(ast.unparse, imports)), {})
+
+
+def test_every_benchmark_that_is_named_exists():
+    named = {name for page in PAGES for name in re.findall(r"python -m (benchmarks[\w.]*\w)", text(page))}
+    assert named and not [name for name in named if find_spec(name) is None]
 
 
 @pytest.fixture(scope="module")
