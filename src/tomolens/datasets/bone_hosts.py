@@ -21,7 +21,7 @@ _PLACES, _DENSE_HU = 20_000, 200
 
 @dataclass(frozen=True)
 class Host:
-    """`arrays` are those of `host_arrays`. `mistakes` are (n, 3) indices, the worst first."""
+    """`arrays` are those of `host_arrays`. `mistakes` are (n, 3) indices."""
 
     arrays: Cached
     thickness_mm: float
@@ -36,7 +36,7 @@ def host_arrays(bones: Bones, marks: Sequence[Mark], marked_on: Geometry) -> dic
     grid, hu, rng = bones.grid.geometry, bones.grid.hu, np.random.default_rng(0)
     bone = lesion_bed(bones)
     labels = bones.region.astype(np.uint16) + bone
-    lesions = []
+    lesions: list[Array] = []
     for mark in marks:
         outline = mark.region and carried(mark.region.inside, mark.region.corner, marked_on, grid)
         if outline:

@@ -41,7 +41,7 @@ class BoneData(DataSettings):
     inserted: int = Field(default=4, ge=0)
     real_share: float = Field(default=0.5, ge=0, le=1)
     false_per_scan: float = Field(default=2.0, ge=0)
-    mined_share: float = Field(default=0.4, ge=0, le=1)
+    mined_share: float = Field(default=0.25, ge=0, le=1)
 
 
 class BoneVolumes:
@@ -72,7 +72,7 @@ class BoneVolumes:
             return host, voxels[rng.integers(len(voxels))], True
         host = self.hosts[rng.choice(len(self.hosts), p=self._shares)]
         if len(host.mistakes) and rng.random() < self.settings.mined_share:
-            return host, host.mistakes[int(len(host.mistakes) * rng.random() ** 1.5)], True
+            return host, host.mistakes[rng.integers(len(host.mistakes))], True
         other = len(host.arrays["other"]) and rng.random() < _OTHER_SHARE
         places = host.arrays["other" if other else "bone"]
         return host, places[rng.integers(len(places))], False
@@ -115,16 +115,16 @@ class BoneVolumes:
         places = np.argwhere(seats[inner]) * (1, 2, 2) + (2, 4, 4)
         if not (len(places) and self.settings.inserted):
             return
-        depths = imaging.blurred(seats, 2.5)[tuple(places.T)].astype(float) ** 2
+        depths = imaging.blurred(seats, 2.5)[tuple(places.T)].astype(float)
         sites = iter(rng.choice(places, 1 + _TRIES * self.settings.inserted, p=depths / depths.sum()))
         if rng.random() < _SHAM_SHARE:
             insert_sham(hu, bone, next(sites), imaging, rng)
         # One rib has room for one lesion, and a vertebra for more.
         for _ in range(
-            min(rng.integers(2 * self.settings.inserted), self.settings.inserted, 1 + len(places) // 60)
+            min(int(rng.integers(2 * self.settings.inserted)), self.settings.inserted, 1 + len(places) // 60)
         ):
-            # Dense lesions are soon learned, so training draws more faint ones than there are.
-            form, mineral = random_form(rng), min(rng.uniform(0.35, 1.15), 1)
+            # Dense lesions are soon learned, so training draws a few more faint ones.
+            form, mineral = random_form(rng), min(rng.uniform(0.55, 2.0), 1)
             tries = (
                 insert_lesion(hu, bone, next(sites), imaging, rng, form, taken, mineral)
                 for _ in range(_TRIES)
@@ -136,7 +136,7 @@ class BoneVolumes:
 
 def _as_another_patient(hu: Hu, bone: Array, imaging: Imaging, rng: np.random.Generator) -> None:
     """Denser or thinner bone, and marrow with more or less fat, in place."""
-    hu += np.maximum(hu - 60, 0) * np.float32(rng.uniform(-0.3, 0.35))
+    hu += np.maximum(hu - 60, 0) * np.float32(rng.uniform(-0.28, 0.22))
     marrow_hu = rng.normal(0, 28) + imaging.texture(rng, hu.shape, 9.0) * np.float32(rng.uniform(0, 16))
     hu += np.clip(2 * imaging.blurred(bone, 1.5) - 1, 0, 1) * marrow_hu
 

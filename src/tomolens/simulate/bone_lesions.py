@@ -181,7 +181,7 @@ def _lytic(site: _Site) -> Hu:
     rng = site.rng
     spared = rng.random() < 0.55
     reach = site.within_bone(True) if spared else _ramp(site.imaging.blurred(site.bone, 1.0), 0.02, 0.2)
-    share = site.profile * reach * min(rng.uniform(0.7, 1.3), 1)
+    share = site.profile * reach * np.float32(min(rng.uniform(0.7, 1.3), 1))
     if rng.random() < 0.25:
         share *= _ramp(site.texture(site.between(1.0, 2.0)), -1.4, -0.2)
     site.lyse(share)
