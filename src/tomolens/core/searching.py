@@ -65,7 +65,7 @@ def peaks(logits: Hu, voxel_mm: tuple[float, ...], least: float, apart_mm: float
         highest = heights >= logits[tuple(np.clip(waiting + step, 0, np.subtract(logits.shape, 1)).T)]
         waiting, heights = waiting[highest], heights[highest]
     waiting = waiting[np.argsort(-heights, kind="stable")]
-    chosen = []
+    chosen: list[Array] = []
     while len(waiting) and len(chosen) < most:
         place, waiting = waiting[0], waiting[1:]
         chosen.append(place)

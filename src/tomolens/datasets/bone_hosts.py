@@ -11,12 +11,12 @@ from tomolens.core.arrays import Array
 from tomolens.core.geometry import Geometry
 from tomolens.core.marks import Mark
 from tomolens.core.volumes import carried
-from tomolens.datasets.volume_patches import Cached
+from tomolens.datasets.volume_patches import Cached, cached_hu, some_voxels
 from tomolens.simulate.bone_lesions import marrow
 
 # The values of a host's `labels`. Real lesions follow, from LESION up.
 UNTAUGHT, NEAR_BONE, BONE, LESION = range(4)
-_PLACES, _DENSE_HU = 20_000, 200
+_DENSE_HU = 200
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def host_arrays(bones: Bones, marks: Sequence[Mark], marked_on: Geometry) -> dic
             lesions += [rng.choice(outline.indices, 64)] if mark.counts else []
     other = bones.region & (hu > _DENSE_HU) & ~dilated(bone, reach(2, grid.spacing_mm))
     return {
-        "hu": np.rint(hu.clip(-1024, 3071)).astype(np.int16),
+        "hu": cached_hu(hu),
         "labels": labels,
         "affine": grid.affine,
         "bone": some_voxels(marrow(hu, bone), rng),
@@ -56,10 +56,3 @@ def host_arrays(bones: Bones, marks: Sequence[Mark], marked_on: Geometry) -> dic
 def lesion_bed(bones: Bones) -> Array:
     """Where a lesion may be drawn: in what is certainly bone, and clear of metal."""
     return find_skeleton(bones.grid.hu, bones.voxel_mm, certain=True) & bones.region
-
-
-def some_voxels(mask: Array, rng: np.random.Generator) -> Array:
-    """(n, 3) indices of true voxels, in random order."""
-    flat = np.flatnonzero(mask)
-    chosen = rng.choice(flat, min(len(flat), _PLACES), replace=False)
-    return np.column_stack(np.unravel_index(chosen, mask.shape)).astype(np.int16)

@@ -7,8 +7,9 @@ import numpy as np
 from tomolens.anatomy.skeleton import Bones
 from tomolens.core.marks import Mark
 from tomolens.core.scan import Scan
-from tomolens.core.volumes import on_grid
-from tomolens.datasets.bone_hosts import lesion_bed, some_voxels
+from tomolens.core.upright import upright
+from tomolens.datasets.bone_hosts import lesion_bed
+from tomolens.datasets.volume_patches import some_voxels
 from tomolens.io.lidc import ball_diameter_mm
 from tomolens.simulate.bone_lesions import insert_lesion, marrow, random_form
 from tomolens.simulate.bone_textures import Imaging, noise_hu
@@ -30,10 +31,8 @@ def with_lesions(scan: Scan, count: int, rng: np.random.Generator) -> tuple[Scan
     A mark's diameter is that of the ball with its volume.
     """
     bed = lesion_bed(Bones.of(scan))
-    nearest = np.abs(scan.geometry.affine[2::-1, :3] / scan.geometry.spacing_mm).argmax(1)
-    along, down, across = np.array(scan.geometry.spacing_mm)[nearest].tolist()
-    upright = on_grid(scan, (along, down, across))
-    geometry, hu = upright.geometry, np.array(upright.hu)
+    axial = upright(scan)
+    geometry, hu = axial.geometry, np.array(axial.hu)
     for axis, size in enumerate(hu.shape):
         bed = bed.take(((np.arange(size) + 0.5) * bed.shape[axis] / size).astype(int), axis)
     voxel_mm, marks = geometry.spacing_mm, list[Simulated]()

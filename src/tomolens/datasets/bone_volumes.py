@@ -82,7 +82,7 @@ class BoneVolumes:
         voxel_mm = self.settings.voxel_mm
         centre = spot + rng.uniform(-0.2, 0.2, 3) * self.shape
         flips = (False, False, self.settings.flips)
-        pose = Pose.random(rng, centre, self.shape, voxel_mm, 25, 15, 1.25, flips, exact_share=0.35)
+        pose = Pose.random(rng, centre, self.shape, voxel_mm, 35, 20, 1.25, flips, stretch=1.18)
         hu, labels = pose.cut(host.arrays["hu"]), pose.cut(host.arrays["labels"], order=0, fill=UNTAUGHT)
         imaging = Imaging(voxel_mm, max(host.thickness_mm, voxel_mm[0]), noise_hu(hu))
         bone, target = labels == BONE, np.zeros(self.shape, np.uint8)
@@ -124,7 +124,7 @@ class BoneVolumes:
             min(int(rng.integers(2 * self.settings.inserted)), self.settings.inserted, 1 + len(places) // 60)
         ):
             # Dense lesions are soon learned, so training draws a few more faint ones.
-            form, mineral = random_form(rng), min(rng.uniform(0.55, 2.0), 1)
+            form, mineral = random_form(rng), min(rng.uniform(0.45, 1.7), 1)
             tries = (
                 insert_lesion(hu, bone, next(sites), imaging, rng, form, taken, mineral)
                 for _ in range(_TRIES)

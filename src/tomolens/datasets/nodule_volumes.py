@@ -113,7 +113,7 @@ class NoduleVolumes:
             (weight[1:-1:2, 2:-2:2, 2:-2:2] > 0) & (hu[1:-1:2, 2:-2:2, 2:-2:2] < -500)
         ) * 2 + (1, 2, 2)
         for sham in [False] * self.settings.inserted + [True]:
-            donor = self._donor(self.crops[rng.integers(len(self.crops))])
+            donor = self._donor(self.crops[int(rng.integers(len(self.crops)))])
             # A nodule leaves the spot that the patch was chosen for as it is. A sham may fall on anything.
             taken = marks[:, :4] if sham else np.vstack([marks[:, :4], [*spot, 4.0]])
             row = insert_nodule(hu, self.voxel_mm, thickness_mm, donor, places, taken, rng, sham=sham)

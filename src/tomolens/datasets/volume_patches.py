@@ -72,13 +72,19 @@ class Pose:
         zoom: float = 1.2,
         flips: tuple[bool, bool, bool] = (True, True, True),
         exact_share: float = 0.25,
+        stretch: float = 1.0,
     ) -> Self:
-        """Flipped and, but for `exact_share` that no interpolation blurs, turned, tilted and zoomed."""
+        """Flipped and, but for `exact_share` that no interpolation blurs, turned, tilted and zoomed.
+
+        Each axis is zoomed further by up to `stretch`.
+        """
         flip = np.diag(np.where(flips & (rng.random(3) < 0.5), -1.0, 1.0))
         if rng.random() < exact_share:
             return cls(np.floor(centre) + (np.array(shape) - 1) / 2 % 1, shape, flip)
         angles = rng.uniform(-1, 1, 3) * (turn_deg, tilt_deg, tilt_deg)
         turn = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() * zoom ** rng.uniform(-1, 1)
+        if stretch > 1:
+            turn = turn * stretch ** rng.uniform(-1, 1, (3, 1))
         return cls(np.asarray(centre, float), shape, turn * voxel_mm / np.reshape(voxel_mm, (3, 1)) @ flip)
 
     def cut(self, volume: Array, order: int = 1, fill: float | None = None) -> Hu:

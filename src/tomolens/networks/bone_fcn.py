@@ -25,6 +25,8 @@ class BoneFcn(Network):
         widths, depths: The channels and the convolutions of each of the five blocks.
         head: The channels of the 7x7 and the 1x1 convolution that stand for VGG's dense layers.
         backbone: A VGG of timm's whose weights the blocks start from. Empty for random ones.
+        discount: Taken off the log odds, except in training, where it changes nothing. Under a loss that
+            weights lesions up, a briefly trained network would outline the whole skeleton as one.
     """
 
     multiple = smallest = 32
@@ -35,8 +37,10 @@ class BoneFcn(Network):
         depths: Five = (2, 2, 4, 4, 3),
         head: PositiveInt = 4096,
         backbone: str = "",
+        discount: float = 0.0,
     ) -> None:
         super().__init__()
+        self.discount = discount
         self.blocks = nn.ModuleList(
             nn.Sequential(
                 *_rectified(conv(before, width), *(conv(width, width) for _ in range(depth - 1))),
@@ -54,12 +58,15 @@ class BoneFcn(Network):
             self._start_from(backbone)
 
     def forward(self, hu: Tensor) -> Tensor:
+        return self.stages(hu)[0] - self.discount
+
+    def stages(self, hu: Tensor) -> list[Tensor]:
         features, pools = (hu.clamp(*_WINDOW_HU) - _MIDDLE_HU) / _UNIT_HU, []
         for block in self.blocks:
             pools.append(features := block(features))
         features = self.to_pool4(self.head(features)) + pools[3]
         classes = self.to_pixels(self.to_pool3(features) + pools[2])
-        return classes[:, 1:] - classes[:, :1]
+        return [classes[:, 1:] - classes[:, :1]]
 
     def _start_from(self, backbone: str) -> None:
         from tomolens.networks.backbones import vgg_features

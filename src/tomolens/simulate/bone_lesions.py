@@ -105,9 +105,8 @@ class _Site:
         lobes, margin_mm = rng.uniform(0.03, 0.2), self.between(0.4, 1.2 + 0.25 * self.radius_mm)
         half = (self.radius_mm * (stretch.max() + 2 * lobes) + margin_mm + 3) / np.array(imaging.voxel_mm)
         middle = np.asarray(centre) + rng.uniform(-0.5, 0.5, 3)
-        starts, stops = np.clip([np.floor(middle - half), np.ceil(middle + half) + 1], 0, hu.shape).astype(
-            int
-        )
+        ends = [np.floor(middle - half), np.ceil(middle + half) + 1]
+        starts, stops = np.clip(ends, 0, hu.shape).astype(int)
         self.box, self.middle = tuple(map(slice, starts, stops)), middle - starts
         self.hu, self.bone = hu[self.box].copy(), bone[self.box]
         places = np.indices(self.hu.shape, np.float32).reshape(3, -1).T
@@ -194,9 +193,8 @@ def _lytic(site: _Site) -> Hu:
 def _mixed(site: _Site) -> Hu:
     rng = site.rng
     pattern = site.texture(site.between(1.1, 3.2)) + rng.uniform(-0.3, 0.6)
-    site.lyse(
-        site.profile * site.within_bone(rng.random() < 0.7) * _ramp(pattern, 0, -0.8) * rng.uniform(0.4, 1)
-    )
+    lost = site.profile * site.within_bone(rng.random() < 0.7) * _ramp(pattern, 0, -0.8)
+    site.lyse(lost * np.float32(rng.uniform(0.4, 1)))
     site.harden(site.profile * _ramp(pattern, -0.3, 1.0) * site.between(180, 750))
     return site.profile * site.bone
 

@@ -10,25 +10,22 @@ from tomolens.core.geometry import Geometry
 from tomolens.core.marks import Region
 from tomolens.core.planes import as_acquired
 from tomolens.core.scan import Scan
-from tomolens.core.units import require_hu
 from tomolens.core.volumes import carried
 from tomolens.tasks.bone_search import MOST, candidates, lesion_logits, pieces
 from tomolens.tasks.bone_type import type_of
 from tomolens.tasks.catalogue import ModelChoice, load_model
 from tomolens.tasks.measuring import measured
+from tomolens.tasks.searchable import decision_of, require_searchable
 
-_THICKEST_MM, _SHORTEST_MM = 8.0, 12.0
+_THICKEST_MM = 8.0
 
 
 def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
     """Find the skeleton, outline what a network takes for lesions in it, and say where metal hid it."""
     finder = load_model(model, "bones")
-    decision = finder.decision
-    if decision is None:
-        raise TomolensError(f"The card of {finder.name} has no threshold. Train it again.")
+    decision = decision_of(finder)
     min_score = decision.threshold(min_score)
-    _require_volume(scan.geometry)
-    require_hu(scan)
+    require_searchable(scan, _THICKEST_MM, "Telling a lesion from a disc or a joint")
     bones = Bones.of(scan, finder.preprocessing.voxel_mm)
     if not bones.skeleton.any():
         raise TomolensError("No bone was found in the scan, so it cannot be searched for bone lesions.")
@@ -45,22 +42,8 @@ def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | 
         notes.append(f"Only the best {MOST} candidates are given, and the skeleton may hold more lesions.")
     if bones.hidden.any():
         hidden = _hidden_on(scan.geometry, bones)
-        volume_ml = np.count_nonzero(bones.hidden) * np.prod(bones.grid.geometry.spacing_mm) / 1000
-        notes.append(f"Not assessed: {volume_ml:,.1f} ml in and around metal or undiluted contrast.")
+        notes.append("Not assessed: the region in and around metal or undiluted contrast.")
     return measured(scan, "bone lesion", proposals, decision.statement, min_score, notes, hidden, [finder])
-
-
-def _require_volume(geometry: Geometry) -> None:
-    if (depth_mm := np.multiply(geometry.shape, geometry.spacing_mm).min()) < _SHORTEST_MM:
-        raise TomolensError(
-            f"The scan is {depth_mm:.3g} mm deep. Telling a lesion from a disc or a joint takes at least "
-            f"{_SHORTEST_MM:g} mm."
-        )
-    if (slice_mm := max(geometry.thickness_mm or 0, *geometry.spacing_mm)) > _THICKEST_MM:
-        raise TomolensError(
-            f"The slices are {slice_mm:.3g} mm thick or apart, and bone lesions can be sought in slices of "
-            f"at most {_THICKEST_MM:g} mm. Use a thinner reconstruction of this scan."
-        )
 
 
 def _on(geometry: Geometry, region: Region, bones: Bones) -> Region | None:

@@ -11,7 +11,7 @@ from tomolens.report.blocks import Block
 from tomolens.studies.evaluate import Scoring
 from tomolens.studies.experiment import Experiment
 
-PAPERS = ("edge-multistage", "srcnn", "msrgan", "nodule-cnn")
+PAPERS = ("edge-multistage", "srcnn", "msrgan", "nodule-cnn", "bone-fcn")
 
 
 def require_paper(paper: str) -> None:

@@ -26,10 +26,8 @@ from tomolens.datasets.volume_patches import cached_arrays
 from tomolens.models.runtime import Model
 from tomolens.tasks.bone_search import candidates, centres_mm, lesion_logits
 from tomolens.training.kits.base import Kit
-from tomolens.training.kits.detection_validation import DetectionValidation, Searched
+from tomolens.training.kits.detection_validation import MOST_SEARCHED, DetectionValidation, Searched
 
-# Each search takes seconds, so a large cohort is mined and validated in part.
-_MOST_SEARCHED = 40
 _MISTAKES_PER_SCAN, _SIMULATED_PER_SCAN = 120, 30
 
 log = logging.getLogger(__name__)
@@ -70,7 +68,7 @@ class BoneKit(Kit):
     def sampler(
         self, cohort: list[Labelled], settings: BoneData, cache: Path, parent: Model | None = None
     ) -> Sampler:
-        mined = spread(range(len(cohort)), min(len(cohort), _MOST_SEARCHED)) if settings.mined_share else []
+        mined = spread(range(len(cohort)), min(len(cohort), MOST_SEARCHED)) if settings.mined_share else []
         hosts = [
             _host(series, settings, cache, parent if number in mined else None)
             for number, series in enumerate(tracked(cohort, "Preparing", len(cohort)))
@@ -84,7 +82,7 @@ class BoneKit(Kit):
 
     def validation(self, split: Split[Labelled], settings: BoneData, cache: Path) -> DetectionValidation:
         scans = split.validation or split.train
-        scans = [scans[k] for k in spread(range(len(scans)), min(len(scans), _MOST_SEARCHED))]
+        scans = [scans[k] for k in spread(range(len(scans)), min(len(scans), MOST_SEARCHED))]
         real = any(series.marks for series in scans)
         whose = "validation" if split.validation else "training (not held out)"
         counted = f"{len(scans)} {whose} scan{'s' * (len(scans) > 1)}"

@@ -1,0 +1,125 @@
+"""The bone lesion finder on nine real lesions, and on test patients with and without simulated ones.
+
+Prints a Markdown table.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import tomolens as tl
+from benchmarks.harness import parser, print_scores, score
+from tomolens.datasets.bone_simulated import with_lesions
+from tomolens.datasets.labelled import open_labelled
+from tomolens.metrics.froc import Froc, match
+
+LESIONS_PER_SCAN, SMALLEST_MM = 30, 8
+TYPES = {
+    "sclerotic": "sclerotic",
+    "mixed": "mixed",
+    "lytic": "lytic",
+    "expansile": "lytic",
+    "destructive": "lytic",
+}
+CREDIT = [
+    "The nine real lesions: Zhang et al., Nat Commun 2025, doi:10.1038/s41467-025-59433-7, MIT licence.",
+    "The simulator's sizes and densities: ULS23 (de Grauw et al., Med Image Anal 102:103525, 2025).",
+]
+
+
+def judged(model, scan, marks):
+    """The detection with no threshold, and its outcome."""
+    detection = tl.find_bone_lesions(scan, model, min_score=0.0)
+    positions_mm, scores = (
+        [getattr(one, key) for one in detection.findings] for key in ("position_mm", "score")
+    )
+    return detection, match(positions_mm, scores, marks, scan.geometry)
+
+
+def real_figures(model, data):
+    """Lesions found, all lesions, and false marks."""
+    cubes = open_labelled(data / "bone" / "lesions", "bone lesion")
+    outcomes = [judged(model, cube.best, cube.marks)[1] for cube in cubes]
+    return Froc(outcomes).at_threshold(model.decision.min_score)
+
+
+def dice(one, other):
+    sizes = one.inside.sum(), other.inside.sum()
+    return 2 * one.overlap(other) * min(sizes) / sum(sizes)
+
+
+def held_out_figures(model, data, scans):
+    least, rng = model.decision.min_score, np.random.default_rng(0)
+    plain, outcomes, lesions = [], [], []
+    for series in open_labelled([data / "scans", scans / "test"], "bone lesion"):
+        scan = replace(series.best).loaded()
+        plain.append(len(tl.find_bone_lesions(scan, model).findings))
+        scan, marks = with_lesions(scan, LESIONS_PER_SCAN, rng)
+        marks = [replace(mark, counts=mark.diameter_mm >= SMALLEST_MM) for mark in marks]
+        detection, outcome = judged(model, scan, marks)
+        outcomes.append(outcome)
+        counted = [mark for mark in marks if mark.counts]
+        for mark, best, number in zip(counted, outcome.found, outcome.hit_by, strict=True):
+            hit = (
+                (detection.findings[number].type, dice(detection.regions[number], mark.region))
+                if best >= least
+                else None
+            )
+            lesions.append((TYPES[mark.form], hit))
+
+    froc, hits = Froc(outcomes), [(kind, *hit) for kind, hit in lesions if hit]
+    method = f"Simulated: {len(lesions)} lesions of {SMALLEST_MM} mm or more in {len(plain)} test scans"
+    scores = [
+        score(
+            f"Simulated lesions found at {rate} false marks a scan",
+            100 * froc.sensitivity_at(rate),
+            "%",
+            f"{method}.",
+        )
+        for rate in (2, 8)
+    ]
+    method = f"{method}; threshold {least}."
+    for name in ("sclerotic", "lytic", "mixed"):
+        own = [hit for kind, hit in lesions if kind == name]
+        scores.append(score(f"Simulated {name} lesions found", sum(map(bool, own)), f"of {len(own)}", method))
+    scores += [
+        score("Median Dice of those found", np.median([hit[2] for hit in hits]), "", method),
+        score(
+            "Type right among those found", sum(hit[0] == hit[1] for hit in hits), f"of {len(hits)}", method
+        ),
+    ]
+    method = f"{len(plain)} test scans, not read for lesions of their own; threshold {least}; each: {plain}."
+    marks = score("Marks a scan with no lesion added", np.mean(plain), "", method)
+    return [*scores, marks], marks.value
+
+
+def ship(model, options):
+    found, count, false = real_figures(model, options.data)
+    method = (
+        f"Four 96 mm cubes (Zhang et al. 2025); threshold {model.decision.min_score}. "
+        "They guided the simulator and the threshold, and never entered training."
+    )
+    held_out, marks = held_out_figures(model, options.data, options.scans)
+    scores = [
+        score("Real lesions found at the default threshold", found, f"of {count}", method),
+        score("False marks in their cubes", false, "", method),
+        *held_out,
+    ]
+    statement = (
+        f"The model was trained on simulated lesions only. At its default threshold it found {found} of "
+        f"{count} real lesions. Those {count} guided the simulator and the threshold, so it may find fewer "
+        f"of others. It makes {marks:.1f} marks a scan in held-out patients with no lesion added."
+    )
+    decision = model.decision.model_copy(update={"statement": statement})
+    return {"scores": scores, "decision": decision, "credit": [*dict.fromkeys(model.card.credit + CREDIT)]}
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument(
+        "--scans", type=Path, required=True, help="The further scans, with their test/ folder."
+    )
+    arguments.add_argument("--model", default="bones")
+    options = arguments.parse_args()
+    print_scores(ship(tl.load_model(options.model), options)["scores"])
