@@ -1,11 +1,5 @@
-"""The node's receiving speed against DCMTK's storescp, and what it loses when killed at random moments.
+"""The node's receiving speed against DCMTK's storescp, and what it loses when killed at random moments."""
 
-Usage, from the repository's root: python -m benchmarks.node [--model M] [--slices N] [--kills N]
-
-Four DCMTK senders work at once, on loopback. Times are wall times, so the machine should be idle.
-"""
-
-import argparse
 import os
 import random
 import subprocess
@@ -14,13 +8,15 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import mkdtemp
 
+from benchmarks.timing.costs import table
 from tests.batch.odd_jobs import until
 from tests.dicom_factory import body_hu, write_series
 from tests.node.peers import HOST, Archive, free_port, is_listening, serving, started, states, system_program
 
-SENDERS, REPEATS, SMALL_SLICES = 4, 3, 10
+SENDERS, SMALL_SLICES = 4, 10
+TASK = ("--task", "denoise")
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 # As installed, DCMTK may wait on Nagle's algorithm for each image, so it is also timed without.
 TUNED, STOCK = ({"env": {**os.environ, "TCP_NODELAY": "1"}, **QUIET}, QUIET)
@@ -38,7 +34,8 @@ def send_seconds(port: int, folders: list[Path]) -> float:
     return time.perf_counter() - start
 
 
-def receiving(work: Path, task: list[str], slices: int) -> None:
+def receiving(inputs):
+    work, (slices, repeats) = inputs.work, (2, 1) if inputs.quick else (50, 3)
     hu = body_hu((slices, 512, 512))
     folders = [write_series(work / f"large{number}", hu) for number in range(SENDERS)]
     os.sync()
@@ -50,26 +47,27 @@ def receiving(work: Path, task: list[str], slices: int) -> None:
         os.sync()
 
     seconds: dict[str, list[float]] = defaultdict(list)
-    for repeat in range(REPEATS):
+    for repeat in range(repeats):
         for name, options in (("storescp --fork", STOCK), ("storescp --fork, TCP_NODELAY=1", TUNED)):
             port, folder = free_port(), Path(mkdtemp(dir=work))
             with started(system_program("storescp"), "--fork", "-od", folder, port, **options):
                 timed(name, port, folder)
         port, folder = free_port(), work / f"spool{repeat}"
-        with serving(folder, port, free_port(), *task, "--quiet-seconds", "600", **QUIET):
+        with serving(folder, port, free_port(), *TASK, "--quiet-seconds", "600", **QUIET):
             timed("tomolens serve", port, folder)
-    print(f"{SENDERS} senders with TCP_NODELAY=1, each of {slices} slices of 512x512; median of {REPEATS}.")
-    print("Only the node waits for the disk before it answers.\n")
-    print("| Receiver | Images a second | The node's speed against it |\n|---|--:|--:|")
     medians = {name: median(times) for name, times in seconds.items()}
-    for name, own in medians.items():
-        print(f"| {name} | {SENDERS * slices / own:.0f} | {own / medians['tomolens serve']:.2f} |")
+    rows = [
+        [f"`{name}`", f"{SENDERS * slices / own:.0f}", f"{own / medians['tomolens serve']:.2f}"]
+        for name, own in medians.items()
+    ]
+    return table(["Receiver", "Images a second", "The node's speed against it"], rows)
 
 
-def killing(work: Path, task: list[str], kills: int) -> None:
+def killing(inputs):
     """A series that was acknowledged is never sent again, so anything that the node lost would be missed."""
+    work, kills = inputs.work, 1 if inputs.quick else 6
     archive, chance = Archive().start(), random.Random(0)
-    port, spool, options = free_port(), work / "spool", [*task, "--quiet-seconds", "0.3"]
+    port, spool, options = free_port(), work / "spool", [*TASK, "--quiet-seconds", "0.3"]
     unsent: list[Path] = []
 
     def send_after(seconds: float, folder: Path) -> bool:
@@ -103,25 +101,6 @@ def killing(work: Path, task: list[str], kills: int) -> None:
         kills * SENDERS,
         len(archive.series()),
     )
-    print("\n| Kills | Images sent | Lost | Second copies | Series sent | Series delivered |")
-    print(f"|{'--:|' * len(figures)}\n| {' | '.join(map(str, figures))} |")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="denoise")
-    parser.add_argument("--slices", type=int, default=50)
-    parser.add_argument("--kills", type=int, default=6)
-    arguments = parser.parse_args()
-    if not (system_program("storescu") and system_program("storescp")):
-        parser.error("DCMTK is not installed.")
-    task = ["--task", "denoise", "--model", arguments.model]
-    with TemporaryDirectory() as work:
-        if arguments.slices:
-            receiving(Path(work), task, arguments.slices)
-        if arguments.kills:
-            killing(Path(work), task, arguments.kills)
-
-
-if __name__ == "__main__":
-    main()
+    return table(
+        ["Kills", "Images sent", "Lost", "Second copies", "Series sent", "Series delivered"], [figures]
+    )

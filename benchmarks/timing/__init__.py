@@ -1,0 +1,1 @@
+"""The sections of `python -m benchmarks`. Each takes the `Inputs`, and returns Markdown."""

@@ -1,0 +1,142 @@
+"""Each task as a command and as a function, on inputs of several sizes, beside its peer."""
+
+import tomolens as tl
+from benchmarks.timing import peers
+from benchmarks.timing.costs import call_cost, command_cost, duration, seconds, table
+from tomolens.core.interpolation import block_means
+
+_THINNEST_SEARCHED = 5
+
+
+class Ladder:
+    """One task's table, a row for each study. `least` is the first, and warms up every later call."""
+
+    def __init__(self, inputs, command, call, family, least=1):
+        self._inputs, self._command, self._call, self._family = inputs, command.split(), call, family
+        self._least, self._rows, self.costs = family.made(least), {}, {}
+        self.add(self._least, repeats=2)
+
+    def command(self, study, *options, repeats=1):
+        name, *own = self._command
+        return min(command_cost(name, study.path, self._inputs.out(), *own, *options) for _ in range(repeats))
+
+    def add(self, study, call=True, share=False, repeats=1):
+        """Returns the command's cost. `share` also runs it without its report."""
+        if study not in self.costs:
+            whole = self.command(study, repeats=repeats)
+            self.costs[study] = whole, call_cost(self._call, study.path, self._least.path) if call else None
+            self._rows[study] = [study, *(cost or "" for cost in self.costs[study]), "", ""]
+        whole = self.costs[study][0]
+        if share:
+            self._rows[study][3] = f"{whole.seconds / self.command(study, '--no-report').seconds - 1:+.0%}"
+        return whole
+
+    def add_tenfold(self, base, call=True):
+        self.add(base)
+        long = self._family.tenfold(base)
+        self.add(long, call)
+        pairs = zip(self.costs[base], self.costs[long], strict=True)
+        self._rows[long][4] = "; ".join(f"{b.seconds / a.seconds:.1f}" for a, b in pairs if b)
+
+    def text(self, *lines):
+        heads = ["Input", f"`tomolens {' '.join(self._command)}`", f"`{self._call}`", "Report", "Growth"]
+        return "\n\n".join([table(heads, self._rows.values()), "\n".join(f"- {line}" for line in lines)])
+
+
+def nodules(inputs):
+    ladder, cost = _search(inputs, "nodules", "tl.find_nodules(scan)")
+    window = (16, 32, 32) if inputs.quick else (40, 96, 96)
+    peer = peers.retinanet_seconds(tl.read(inputs.chest.usual.path), window)
+    method = f"scaled up from a window of {' x '.join(map(str, window))}"
+    return ladder.text(_target(cost, 20, 2000), _against("MONAI's RetinaNet", peer, method, cost, 20))
+
+
+def bones(inputs):
+    ladder, cost = _search(inputs, "bones", "tl.find_bone_lesions(scan)")
+    return ladder.text(_target(cost, 30, 2000), _against_slices(inputs, "FCN-8s", cost, 20, repeats=2))
+
+
+def _search(inputs, command, call):
+    chest = inputs.chest
+    ladder = Ladder(inputs, command, call, chest, _THINNEST_SEARCHED)
+    ladder.add_tenfold(chest.made(_THINNEST_SEARCHED))
+    cost = ladder.add(chest.usual, share=True)
+    ladder.add_tenfold(chest.usual, call=False)
+    return ladder, cost
+
+
+def denoise(inputs):
+    ladder, cost = _slicewise(inputs, "denoise", "tl.denoise(scan)", inputs.chest, 128)
+    return ladder.text(_against_slices(inputs, "RED-CNN", cost, 100))
+
+
+def simulate(inputs):
+    ladder, cost = _slicewise(inputs, "simulate", "tl.simulate_dose(scan)", inputs.chest, 128)
+    plain = command_cost("convert", inputs.chest.usual.path, inputs.out())
+    return ladder.text(_baseline("Reading and writing alone, with `tomolens convert`", plain, cost))
+
+
+def thinning(inputs):
+    abdomen = inputs.abdomen
+    ladder, cost = _slicewise(
+        inputs, "upscale --slice-mm 1.25", "tl.upscale(scan, slice_mm=1.25)", abdomen, 64
+    )
+    plain = ladder.command(abdomen.usual, "--model", "cubic")
+    return ladder.text(_target(cost, 30, 2000), _baseline("With `--model cubic`", plain, cost))
+
+
+def _slicewise(inputs, command, call, family, side):
+    ladder = Ladder(inputs, command, call, family)
+    cost = ladder.add(family.usual, share=True)
+    ladder.add_tenfold(family.made(side=side))
+    return ladder, cost
+
+
+def upscale(inputs):
+    chest = inputs.chest
+    ladder = Ladder(inputs, "upscale --scale 2", "tl.upscale(scan, 2)", chest)
+    ladder.add(chest.made(max(chest.usual.slices // 10, 1)), share=True)
+    cost = ladder.add(chest.usual, call=False)
+    ladder.add_tenfold(chest.made(side=64))
+    hu = block_means(chest.scan.hu[len(chest.scan) // 2], 16 if inputs.quick else 4)
+    small = tl.Scan.from_array(hu, (2.5, 2.8, 2.8))
+    peer, ours = peers.slice_seconds("RDN", hu), seconds(lambda: tl.upscale(small, 4), 9)
+    return ladder.text(
+        _target(cost, 60, 2000),
+        f"Four times, of one {len(hu)} x {len(hu)} slice: `tl.upscale` {duration(ours)}; "
+        f"RDN {duration(peer)}, {_times(peer / ours, 50)}",
+    )
+
+
+def long(inputs):
+    study = inputs.chest.made(2, times=2) if inputs.quick else inputs.chest.made(125, times=16)
+    cost = command_cost("denoise", study.path, inputs.out())
+    return f"`tomolens denoise` of {study}: {cost}. The target is 1 GB."
+
+
+def _target(cost, most_seconds, most_mb):
+    met = cost.seconds <= most_seconds and cost.peak_mb <= most_mb
+    return f"The target on the real study is {most_seconds} s and {most_mb / 1000:g} GB: {_verdict(met)}."
+
+
+def _against_slices(inputs, name, cost, aim, repeats=1):
+    scan = inputs.chest.scan
+    hu = scan.hu[len(scan) // 2]
+    one = peers.slice_seconds(name, hu[:64, :64] if inputs.quick else hu, repeats)
+    return _against(name, one * inputs.chest.usual.slices, f"at {duration(one)} a slice", cost, aim)
+
+
+def _against(name, peer_seconds, method, cost, aim):
+    return f"{name}, {method}: {duration(peer_seconds)}, {_times(peer_seconds / cost.seconds, aim)}"
+
+
+def _times(ratio, aim):
+    return f"which is {ratio:.0f} times as long. The aim is {aim}: {_verdict(ratio >= aim)}."
+
+
+def _baseline(name, plain, cost):
+    return f"{name}: {plain}. The task takes {cost.seconds / plain.seconds:.1f} times as long."
+
+
+def _verdict(met):
+    return "met" if met else "**not met**"
