@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 
 import tomolens as tl
@@ -16,3 +19,12 @@ def test_an_array_or_a_path_in_place_of_a_scan_is_told_the_way(name):
 def test_scans_in_place_of_a_folder_are_told_the_way():
     with pytest.raises(tl.TomolensError, match=r"tl\.write"):
         tl.evaluate("denoise", data=[full_dose()])
+
+
+def test_running_a_model_leaves_the_callers_arithmetic_alone():
+    code = (
+        "import sys, numpy as np, tomolens as tl\n"
+        "tl.load_model('denoise').function(np.zeros((1, 64, 64)))\n"
+        "assert sys.float_info.min / 2 > 0"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -33,10 +33,12 @@ def in_worker() -> bool:
     return getattr(_thread, "is_worker", False)
 
 
-def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map` on threads. Unlike `Executor.map`, it runs only a few items ahead of its consumer."""
+def ordered_map(
+    function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None
+) -> Iterator[Result]:
+    """`map` on at `most` so many threads. Unlike `Executor.map`, it runs only a few items ahead."""
     items = list(items)
-    threads = min(thread_count(), len(items))
+    threads = min(thread_count(), len(items), most or len(items))
     if threads <= 1 or in_worker():
         yield from map(function, items)
         return

@@ -11,7 +11,8 @@ from tomolens.core.parallel import ordered_map
 from tomolens.core.progress import tracked
 
 UNSEARCHED_LOGIT = -30.0
-_TILE = (64, 112, 112)
+# A tile takes up to 250 MB in the network, so only a few run at once, however many cores there are.
+_TILE, _AT_ONCE = (64, 80, 80), 4
 
 
 def search(
@@ -48,7 +49,7 @@ def search(
         result = network(block[None])[0][Region(tuple(corner - start), region.inside).box]
         np.copyto(logits[region.box], result, where=region.inside)
 
-    for _ in tracked(ordered_map(run, tiles), "Searching", len(tiles)):
+    for _ in tracked(ordered_map(run, tiles, _AT_ONCE), "Searching", len(tiles)):
         pass
     return logits
 

@@ -136,7 +136,7 @@ class BoneVolumes:
 
 def _as_another_patient(hu: Hu, bone: Array, imaging: Imaging, rng: np.random.Generator) -> None:
     """Denser or thinner bone, and marrow with more or less fat, in place."""
-    hu += np.maximum(hu - 60, 0) * np.float32(rng.uniform(-0.28, 0.22))
+    hu += np.maximum(hu - 60, 0) * np.float32(rng.triangular(-0.35, 0, 0.6))
     marrow_hu = rng.normal(0, 28) + imaging.texture(rng, hu.shape, 9.0) * np.float32(rng.uniform(0, 16))
     hu += np.clip(2 * imaging.blurred(bone, 1.5) - 1, 0, 1) * marrow_hu
 

@@ -109,7 +109,6 @@ def _open_session(graph: bytes, threads: int) -> Any:
     # It would keep a further block for each size of input, and saves no time.
     options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.set_denormal_as_zero", "1")
     available = onnxruntime.get_available_providers()
     gpus = [(name, settings) for name, settings in _GPU_PROVIDERS.items() if name in available]
     return onnxruntime.InferenceSession(graph, options, providers=[*gpus[:1], "CPUExecutionProvider"])

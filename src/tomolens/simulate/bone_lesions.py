@@ -150,7 +150,7 @@ class _Site:
 
     def harden(self, added_hu: Hu) -> None:
         """New bone thickens the trabeculae, and has less room where there is bone already."""
-        trabeculae = 1 + self.texture(self.between(0.6, 1.2)) * self.rng.uniform(0, 0.3)
+        trabeculae = 1 + self.texture(self.between(0.6, 1.2)) * max(self.rng.uniform(-0.15, 0.3), 0)
         room = _ramp(self.hu, _DENSEST_HU, 200) * np.float32(self.mineral)
         self.hu += self.imaging.resolved(added_hu * trabeculae * self.within_bone()) * room
 
@@ -171,7 +171,7 @@ class _Site:
 
 
 def _sclerotic(site: _Site) -> Hu:
-    mottle = np.maximum(1 + site.texture(site.between(1.0, 3.0)) * site.rng.uniform(0, 0.55), 0)
+    mottle = np.maximum(1 + site.texture(site.between(1.0, 3.0)) * max(site.rng.uniform(-0.3, 0.55), 0), 0)
     site.harden(site.profile * mottle * site.between(130, 1100))
     return site.profile * site.bone
 

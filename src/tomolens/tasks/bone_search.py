@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import ndimage
 
 from tomolens.anatomy.skeleton import Bones
 from tomolens.core.arrays import Array, Hu
-from tomolens.core.marks import Region
+from tomolens.core.marks import Region, pieces
 from tomolens.core.scan import Scan
 from tomolens.core.searching import UNSEARCHED_LOGIT, search
 from tomolens.core.volumes import on_grid
@@ -18,7 +17,6 @@ MOST = 300
 # A lesion is outlined at the first of these that it reaches, so that a doubtful one has an outline too.
 _LEVELS = (-0.5, -1.5, -2.5)
 _PEAK_MM3, _LEAST_MM3 = 50.0, 20.0
-_TOUCHING = np.ones((3, 3, 3))
 
 
 @dataclass(frozen=True)
@@ -67,12 +65,3 @@ def candidates(logits: Hu, bones: Bones) -> list[Candidate]:
 def centres_mm(found: list[Candidate], bones: Bones) -> Array:
     """(n, 3) LPS."""
     return bones.grid.geometry.to_patient(np.reshape([one.region.indices.mean(0) for one in found], (-1, 3)))
-
-
-def pieces(mask: Array) -> list[Region]:
-    """The connected parts of a mask."""
-    labels, _ = ndimage.label(mask, _TOUCHING)
-    return [
-        Region.around(labels[box] == number, tuple(part.start for part in box))
-        for number, box in enumerate(ndimage.find_objects(labels), 1)
-    ]

@@ -7,11 +7,11 @@ from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.findings import Detection, Proposal
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region
+from tomolens.core.marks import Region, pieces
 from tomolens.core.planes import as_acquired
 from tomolens.core.scan import Scan
 from tomolens.core.volumes import carried
-from tomolens.tasks.bone_search import MOST, candidates, lesion_logits, pieces
+from tomolens.tasks.bone_search import MOST, candidates, lesion_logits
 from tomolens.tasks.bone_type import type_of
 from tomolens.tasks.catalogue import ModelChoice, load_model
 from tomolens.tasks.measuring import measured
@@ -55,9 +55,7 @@ def _hidden_on(geometry: Geometry, bones: Bones) -> Array:
     hidden = np.zeros(geometry.shape, bool)
     for start in range(0, len(bones.hidden), 12):
         # The slabs overlap, so that no slice of the scan falls between two.
-        for piece in pieces(bones.hidden[start : start + 13]):
-            if region := _on(
-                geometry, Region.around(piece.inside, np.add(piece.corner, (start, 0, 0))), bones
-            ):
+        for piece in pieces(bones.hidden[start : start + 13], (start, 0, 0)):
+            if region := _on(geometry, piece, bones):
                 hidden[region.box] |= region.inside
     return hidden

@@ -8,6 +8,7 @@ import io
 import logging
 import uuid
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -110,17 +111,24 @@ class Evidence:
                     )
 
     def _stand_in(self, index: int) -> Dataset:
-        frame, geometry = self.origin.frames[index], self.origin.geometry
-        image = Dataset()
+        image = Dataset(dict(self._common.items()))
+        image.file_meta = self._common.file_meta
+        image.SOPInstanceUID = new_uid()
+        image.ImagePositionPatient = list(map(decimal, self.origin.frames[index].position_mm))
+        return image
+
+    @cached_property
+    def _common(self) -> Dataset:
+        """The elements that every stand-in shares, since pydicom is slow to make one."""
+        geometry, image = self.origin.geometry, Dataset()
         image.file_meta = FileMetaDataset()
         image.file_meta.TransferSyntaxUID = uids.ExplicitVRLittleEndian
         for keyword in _REQUIRED:
             _put(image, keyword, "")
-        image.SOPClassUID, image.SOPInstanceUID, image.Modality = uids.CTImageStorage, new_uid(), "CT"
+        image.SOPClassUID, image.Modality = uids.CTImageStorage, "CT"
         image.StudyInstanceUID, image.SeriesInstanceUID = self._study_uid, self._series_uid
         image.FrameOfReferenceUID, image.PositionReferenceIndicator = self.frame_uid, ""
         image.Rows, image.Columns = geometry.size
-        image.ImagePositionPatient = list(map(decimal, frame.position_mm))
         image.ImageOrientationPatient = list(map(decimal, _squared(self.origin.frames[0].orientation)))
         image.PixelSpacing = list(map(decimal, self.origin.frames[0].pixel_mm))
         image.SliceThickness = decimal(geometry.thickness_mm or geometry.spacing_mm[0])
