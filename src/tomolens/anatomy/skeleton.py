@@ -55,7 +55,10 @@ class Bones:
         grid = on_grid(scan, voxel_mm)
         skeleton, hidden = find_skeleton(grid.hu, voxel_mm), hidden_by_metal(grid.hu, voxel_mm)
         skeleton = _without_islands(skeleton, voxel_mm)
-        return cls(grid, voxel_mm, skeleton, hidden, dilated(skeleton, reach(_AROUND_MM, voxel_mm)) & ~hidden)
+        around = reach(_AROUND_MM, voxel_mm)
+        # Closed, so that a mass between the fragments of a destroyed bone is searched whole.
+        region = eroded(dilated(skeleton, 2 * np.array(around)), around)
+        return cls(grid, voxel_mm, skeleton, hidden, region & ~hidden)
 
 
 def find_skeleton(hu: Hu, voxel_mm: Voxel, certain: bool = False) -> Array:

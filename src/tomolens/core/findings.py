@@ -14,6 +14,7 @@ from tomolens.core.geometry import Geometry
 from tomolens.core.marks import Region
 from tomolens.core.resample import voxel_mm3
 from tomolens.core.scan import Scan
+from tomolens.core.wording import several
 
 CANDIDATES = "Findings are candidates for a reader to review, never a diagnosis or an all-clear."
 
@@ -138,8 +139,7 @@ class Detection:
         count, least = len(self.findings), f"with a score of {self.min_score:.3g} or more"
         if not count:
             return f"No {self.kind} candidates {least}."
-        plural = "s" if count > 1 else ""
-        return f"{count} {self.kind} candidate{plural} {least}, {self.total_volume_mm3:,.0f} mm³ in all."
+        return f"{several(count, f'{self.kind} candidate')} {least}, {self.total_volume_mm3:,.0f} mm³ in all."
 
     def table(self) -> list[list[str]]:
         """A row of headings, then the findings rounded for the eye. Empty columns are left out."""

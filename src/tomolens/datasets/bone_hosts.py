@@ -21,7 +21,7 @@ _DENSE_HU = 200
 
 @dataclass(frozen=True)
 class Host:
-    """`arrays` are those of `host_arrays`. `mistakes` are (n, 3) indices."""
+    """`arrays` are those of `host_arrays`. `mistakes` are (n, 3) indices, the worst first."""
 
     arrays: Cached
     thickness_mm: float

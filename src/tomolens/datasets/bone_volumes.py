@@ -8,6 +8,7 @@ from pydantic import Field
 from tomolens.anatomy.boxes import dilated, eroded
 from tomolens.anatomy.skeleton import GRID_MM
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.wording import several
 from tomolens.datasets.bone_hosts import BONE, LESION, NEAR_BONE, UNTAUGHT, Host
 from tomolens.datasets.sampling import DataSettings, Sample, stacked
 from tomolens.datasets.volume_patches import Pose, as_another_scanner
@@ -58,9 +59,9 @@ class BoneVolumes:
         shares = np.sqrt(sizes + 1) / [max(host.thickness_mm, 3.0) for host in hosts]
         self._shares = shares / shares.sum()
         self.slices = sum(len(host.arrays["hu"]) for host in hosts)
-        parts = [f"{len(self._real)} outlined lesions"] * bool(self._real)
+        parts = [several(len(self._real), "outlined lesion")] * bool(self._real)
         parts += ["simulated lesions"] * bool(settings.inserted)
-        self.description = f"{len(hosts)} scan{'s' * (len(hosts) > 1)} with {' and '.join(parts)}"
+        self.description = f"{several(len(hosts), 'scan')} with {' and '.join(parts)}"
 
     def batch(self, rng: np.random.Generator, size: int) -> Sample:
         return stacked([self._patch(rng) for _ in range(size)])
@@ -72,7 +73,7 @@ class BoneVolumes:
             return host, voxels[rng.integers(len(voxels))], True
         host = self.hosts[rng.choice(len(self.hosts), p=self._shares)]
         if len(host.mistakes) and rng.random() < self.settings.mined_share:
-            return host, host.mistakes[rng.integers(len(host.mistakes))], True
+            return host, host.mistakes[int(len(host.mistakes) * rng.random() ** 2)], True
         other = len(host.arrays["other"]) and rng.random() < _OTHER_SHARE
         places = host.arrays["other" if other else "bone"]
         return host, places[rng.integers(len(places))], False

@@ -15,6 +15,7 @@ from tomolens.core.padding import AIR_HU
 from tomolens.core.progress import tracked
 from tomolens.core.upright import upright
 from tomolens.core.volumes import carried
+from tomolens.core.wording import several
 from tomolens.datasets.bone_simulated import with_lesions
 from tomolens.datasets.labelled import Labelled
 from tomolens.datasets.sampling import DataSettings, Sample, chosen_slices, stacked
@@ -114,7 +115,7 @@ class LesionSlices:
         self._slices = [(scan, k) for scan, own in zip(scans, chosen, strict=True) for k in own]
         self.slices = len(self._slices)
         self.description = (
-            f"{self.slices:,} slices of {len(scans)} scan{'s' * (len(scans) > 1)} "
+            f"{self.slices:,} slices of {several(len(scans), 'scan')} "
             f"with {'simulated' if simulated else 'outlined'} lesions"
         )
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
+from tomolens.core.wording import several
 from tomolens.datasets.nodule_crops import Crop
 from tomolens.datasets.nodule_hosts import Host, donor_of
 from tomolens.datasets.sampling import DataSettings, Sample, stacked
@@ -54,9 +55,9 @@ class NoduleVolumes:
         if not (self._real or crops):
             raise TomolensError("No nodule is marked in the scans to train on.")
         self.slices = len(self._real) + len(crops)
-        self.description = f"{len(hosts)} scans with {len(self._real)} marked nodules" + (
-            f", and {len(crops)} real nodules blended into them" if crops else ""
-        )
+        self.description = f"{several(len(hosts), 'scan')} with {several(len(self._real), 'marked nodule')}"
+        if crops:
+            self.description += f", and {several(len(crops), 'real nodule')} blended into them"
 
     def batch(self, rng: np.random.Generator, size: int) -> Sample:
         return stacked([self._patch(rng) for _ in range(size)])

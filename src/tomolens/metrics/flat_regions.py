@@ -7,6 +7,7 @@ import numpy as np
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.scan import Scan
+from tomolens.core.wording import several
 
 _SOFT_TISSUE_HU = (-20, 200)
 _CELL_MM = 3.0
@@ -37,7 +38,7 @@ class FlatRegions:
         low, high = _SOFT_TISSUE_HU
         return (
             f"Measured in {self.regions} squares of flat soft tissue ({low} to {high} HU), about "
-            f"{self.side_mm:.0f} mm wide, on {self.slices} slice{'s' * (self.slices > 1)}, at the same "
+            f"{self.side_mm:.0f} mm wide, on {several(self.slices, 'slice')}, at the same "
             "places before and after. Noise is the median standard deviation within a square, so it includes "
             "fine tissue texture. The shift is the mean of after minus before."
         )

@@ -15,6 +15,7 @@ from tomolens.core.geometry import Geometry
 from tomolens.core.progress import tracked
 from tomolens.core.scan import Scan
 from tomolens.core.spread import spread
+from tomolens.core.wording import several
 from tomolens.datasets.bone_hosts import LESION, UNTAUGHT, Host, host_arrays
 from tomolens.datasets.bone_simulated import with_lesions
 from tomolens.datasets.bone_volumes import BoneData, BoneVolumes
@@ -85,12 +86,12 @@ class BoneKit(Kit):
         scans = [scans[k] for k in spread(range(len(scans)), min(len(scans), MOST_SEARCHED))]
         real = any(series.marks for series in scans)
         whose = "validation" if split.validation else "training (not held out)"
-        counted = f"{len(scans)} {whose} scan{'s' * (len(scans) > 1)}"
+        counted = several(len(scans), f"{whose} scan")
         outlined = sum(len(series.marks or ()) for series in split.train)
         origin = "Trained on simulated lesions only."
         if outlined:
             # The shipped weights, which a run starts from by default, learned from simulated ones.
-            origin = f"Trained on {outlined} outlined lesion{'s' * (outlined > 1)}"
+            origin = f"Trained on {several(outlined, 'outlined lesion')}"
             origin += " and on simulated ones." if settings.inserted else ", perhaps after simulated ones."
         # Boxes and empty masks give the quick checks no lesion to look at.
         drawn = any(mark.region for series in scans for mark in series.marks or ())
