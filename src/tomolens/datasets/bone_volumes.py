@@ -23,6 +23,8 @@ from tomolens.simulate.bone_textures import Imaging, noise_hu
 
 _EDGE, _RIM, _SKIN = (1, 2, 2), np.array([1, 2, 2]), np.array([0, 1, 1])
 _THICKEST_MM, _TRIES = 4.0, 2
+# The share of marrow around a voxel that lies deep in it.
+_DEEP = 0.9
 _OTHER_SHARE, _SHAM_SHARE, _CALCIFIED_SHARE, _CUT_SHARE = 0.1, 0.2, 0.15, 0.03
 
 
@@ -117,22 +119,25 @@ class BoneVolumes:
         if not (len(places) and self.settings.inserted):
             return
         depths = imaging.blurred(seats, 2.5)[tuple(places.T)].astype(float)
-        sites = iter(rng.choice(places, 1 + _TRIES * self.settings.inserted, p=depths / depths.sum()))
+        shares, deep = depths / depths.sum(), places[depths > _DEEP]
         if rng.random() < _SHAM_SHARE:
-            insert_sham(hu, bone, next(sites), imaging, rng)
-        # One rib has room for one lesion, and a vertebra for more.
-        for _ in range(
-            min(int(rng.integers(2 * self.settings.inserted)), self.settings.inserted, 1 + len(places) // 60)
-        ):
-            # Dense lesions are soon learned, so training draws a few more faint ones.
-            form, mineral = random_form(rng), min(rng.uniform(0.45, 1.7), 1)
-            tries = (
-                insert_lesion(hu, bone, next(sites), imaging, rng, form, taken, mineral)
-                for _ in range(_TRIES)
-            )
+            insert_sham(hu, bone, rng.choice(places, p=shares), imaging, rng)
+
+        def add(sites: Array, mineral: float, scale: float) -> None:
+            form = random_form(rng)
+            tries = (insert_lesion(hu, bone, at, imaging, rng, form, taken, mineral, scale) for at in sites)
             if lesion := next(filter(None, tries), None):
                 box, inside = lesion.box, lesion.inside
                 target[box][inside], taken[box][inside] = target.max() + 1, True
+
+        # Most real lesions that are easily missed are small and faint, in a vertebral body or the pelvis.
+        for _ in range(faint := min(len(deep) // 25, self.settings.inserted // 2)):
+            add(rng.choice(deep, _TRIES), rng.uniform(0.25, 0.7), 0.65)
+        # One rib has room for one lesion, and a vertebra for more.
+        most = min(self.settings.inserted - faint, 1 + len(places) // 60)
+        for _ in range(min(int(rng.integers(2 * self.settings.inserted)), most)):
+            # Dense lesions are soon learned, so training draws a few more faint ones.
+            add(rng.choice(places, _TRIES, p=shares), min(rng.uniform(0.45, 1.7), 1), 1)
 
 
 def _as_another_patient(hu: Hu, bone: Array, imaging: Imaging, rng: np.random.Generator) -> None:

@@ -41,14 +41,15 @@ def insert_lesion(
     form: str,
     taken: Array | None = None,
     mineral: float = 1.0,
+    scale: float = 1.0,
 ) -> Region | None:
     """Draw a lesion of one of `FORMS` into `hu`, in place, about a voxel of the boolean `bone`.
 
     Returns its outline; or None, with nothing changed, if it would be invisible or touch `taken`.
-    `mineral` scales the bone that it adds.
+    `mineral` scales the bone that it adds, and `scale` its width.
     """
     _, size, draw = FORMS[form]
-    site = _Site(hu, bone, centre, size, imaging, rng)
+    site = _Site(hu, bone, centre, size * scale, imaging, rng)
     if not site.own.any() or (taken is not None and taken[site.box][site.depth_mm > -3].any()):
         return None
     site.mineral = mineral
