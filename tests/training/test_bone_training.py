@@ -36,7 +36,7 @@ def test_targets_lie_on_the_outlined_lesion(data, tmp_path):
 
 
 def test_the_shipped_recipe_trains_exports_and_runs_on_scans_with_no_labels(data, tmp_path):
-    settings = BRIEF | {"preset": "first", "split.validation": []}
+    settings = BRIEF | {"preset": "shipped-1", "split.validation": []}
     model = tl.train("bones", data / "plain", tmp_path / "run", settings=settings)
     statement = tl.find_bone_lesions(trunk(slices=8), tmp_path / "run").statement
     assert "simulated lesions only" in statement and "real lesions was not measured" in statement
