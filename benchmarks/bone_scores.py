@@ -14,6 +14,8 @@ from tomolens.datasets.bone_simulated import with_lesions
 from tomolens.datasets.labelled import open_labelled
 from tomolens.metrics.froc import Froc, match
 
+# The first was set by the real lesions, and the second by validation, to two false marks a scan.
+MIN_SCORE, QUIET_SCORE = 0.008, 0.05
 LESIONS_PER_SCAN, SMALLEST_MM = 30, 8
 TYPES = {
     "sclerotic": "sclerotic",
@@ -38,10 +40,8 @@ def judged(model, scan, marks):
 
 
 def real_figures(model, data):
-    """Lesions found, all lesions, and false marks."""
     cubes = open_labelled(data / "bone" / "lesions", "bone lesion")
-    outcomes = [judged(model, cube.best, cube.marks)[1] for cube in cubes]
-    return Froc(outcomes).at_threshold(model.decision.min_score)
+    return Froc([judged(model, cube.best, cube.marks)[1] for cube in cubes])
 
 
 def dice(one, other):
@@ -54,7 +54,7 @@ def held_out_figures(model, data, scans):
     plain, outcomes, lesions = [], [], []
     for series in open_labelled([data / "scans", scans / "test"], "bone lesion"):
         scan = replace(series.best).loaded()
-        plain.append(len(tl.find_bone_lesions(scan, model).findings))
+        plain.append([one.score for one in tl.find_bone_lesions(scan, model).findings])
         scan, marks = with_lesions(scan, LESIONS_PER_SCAN, rng)
         marks = [replace(mark, counts=mark.diameter_mm >= SMALLEST_MM) for mark in marks]
         detection, outcome = judged(model, scan, marks)
@@ -77,7 +77,7 @@ def held_out_figures(model, data, scans):
             "%",
             f"{method}.",
         )
-        for rate in (2, 8)
+        for rate in (2, 4, 8)
     ]
     method = f"{method}; threshold {least}."
     for name in ("sclerotic", "lytic", "mixed"):
@@ -89,23 +89,37 @@ def held_out_figures(model, data, scans):
             "Type right among those found", sum(hit[0] == hit[1] for hit in hits), f"of {len(hits)}", method
         ),
     ]
-    method = f"{len(plain)} test scans, not read for lesions of their own; threshold {least}; each: {plain}."
-    marks = score("Marks a scan with no lesion added", np.mean(plain), "", method)
-    return [*scores, marks], marks.value
+    return scores, plain
+
+
+def clean_score(plain, least):
+    counts = [sum(one >= least for one in scores) for scores in plain]
+    method = f"{len(plain)} test scans, not read for lesions of their own; threshold {least}; each: {counts}."
+    return score("Marks a scan with no lesion added", np.mean(counts), "", method)
+
+
+def real_scores(froc, least):
+    found, count, false = froc.at_threshold(least)
+    method = (
+        f"Four 96 mm cubes (Zhang et al. 2025); threshold {least}. "
+        "They guided the simulator and the threshold, and never entered training."
+    )
+    return [
+        score("Real lesions found", found, f"of {count}", method),
+        score("False marks in their cubes", false, "", method),
+    ]
 
 
 def ship(model, options):
-    found, count, false = real_figures(model, options.data)
-    method = (
-        f"Four 96 mm cubes (Zhang et al. 2025); threshold {model.decision.min_score}. "
-        "They guided the simulator and the threshold, and never entered training."
+    model = replace(model, decision=model.decision.model_copy(update={"min_score": MIN_SCORE}))
+    real, (simulated, plain) = (
+        real_figures(model, options.data),
+        held_out_figures(model, options.data, options.scans),
     )
-    held_out, marks = held_out_figures(model, options.data, options.scans)
-    scores = [
-        score("Real lesions found at the default threshold", found, f"of {count}", method),
-        score("False marks in their cubes", false, "", method),
-        *held_out,
-    ]
+    default, quiet = ([*real_scores(real, at), clean_score(plain, at)] for at in (MIN_SCORE, QUIET_SCORE))
+    quiet = [one.model_copy(update={"name": f"{one.name}, at {QUIET_SCORE}"}) for one in quiet]
+    scores, marks = [*default, *quiet, *simulated], default[-1].value
+    found, count, _ = real.at_threshold(MIN_SCORE)
     statement = (
         f"The model was trained on simulated lesions only. At its default threshold it found {found} of "
         f"{count} real lesions. Those {count} guided the simulator and the threshold, so it may find fewer "
