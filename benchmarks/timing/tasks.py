@@ -1,11 +1,13 @@
 """Each task as a command and as a function, on inputs of several sizes, beside its peer."""
 
+from statistics import median
+
 import tomolens as tl
 from benchmarks.timing import peers
 from benchmarks.timing.costs import call_cost, command_cost, duration, seconds, table
 from tomolens.core.interpolation import block_means
 
-_THINNEST_SEARCHED = 5
+_THINNEST_SEARCHED, _PAIRS = 5, 3
 
 
 class Ladder:
@@ -26,10 +28,12 @@ class Ladder:
             whole = self.command(study, repeats=repeats)
             self.costs[study] = whole, call_cost(self._call, study.path, self._least.path) if call else None
             self._rows[study] = [study, *(cost or "" for cost in self.costs[study]), "", ""]
-        whole = self.costs[study][0]
         if share:
-            self._rows[study][3] = f"{whole.seconds / self.command(study, '--no-report').seconds - 1:+.0%}"
-        return whole
+            # One run differs from the next by more than a report takes.
+            runs = [(self.command(study), self.command(study, "--no-report")) for _ in range(_PAIRS)]
+            share = median(report.seconds / plain.seconds for report, plain in runs) - 1
+            self._rows[study][3] = f"{share:+z.0%}"
+        return self.costs[study][0]
 
     def add_tenfold(self, base, call=True):
         self.add(base)
