@@ -16,12 +16,18 @@ from tests.batch.odd_jobs import until
 from tomolens.node.status import status_table
 
 HOST = "127.0.0.1"
+_given = set()
 
 
 def free_port():
+    """Never the same one twice, since the last may not be in use yet."""
     with socket.socket() as reserved:
         reserved.bind((HOST, 0))
-        return reserved.getsockname()[1]
+        port = reserved.getsockname()[1]
+    if port in _given:
+        return free_port()
+    _given.add(port)
+    return port
 
 
 def is_listening(port):
