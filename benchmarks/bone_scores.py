@@ -14,8 +14,8 @@ from tomolens.datasets.bone_simulated import with_lesions
 from tomolens.datasets.labelled import open_labelled
 from tomolens.metrics.froc import Froc, match
 
-# The first was set by the real lesions, and the second by validation, to two false marks a scan.
-MIN_SCORE, QUIET_SCORE = 0.008, 0.05
+# The first was set by the real lesions, and the second to two marks in a validation scan.
+MIN_SCORE, QUIET_SCORE = 0.012, 0.1
 LESIONS_PER_SCAN, SMALLEST_MM = 30, 8
 TYPES = {
     "sclerotic": "sclerotic",

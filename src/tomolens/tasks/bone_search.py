@@ -35,13 +35,8 @@ class Candidate:
 def lesion_logits(model: Model, scan: Scan, bones: Bones) -> Hu:
     """A logit for each voxel of `bones.grid`. A model that names no grid sees one slice at a time."""
     steps = model.preprocessing
-
-    def both_ways(hu: Hu) -> Hu:
-        """A skeleton's mirror image is as likely as itself, and the network's errors on the two differ."""
-        return (model.function(hu) + model.function(hu[..., ::-1])[..., ::-1]) / 2
-
     if steps.voxel_mm:
-        return search(both_ways, bones.grid.hu, bones.region, steps.multiple, steps.halo or 0)
+        return search(model.function, bones.grid.hu, bones.region, steps.multiple, steps.halo or 0)
     slices = Scan(scan.geometry, lambda index: model.run(scan.slice(index)[None])[0].clip(UNSEARCHED_LOGIT))
     return np.where(bones.region, on_grid(slices, bones.voxel_mm).hu, np.float32(UNSEARCHED_LOGIT))
 
