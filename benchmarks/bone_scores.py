@@ -1,6 +1,6 @@
-"""The bone lesion finder on nine real lesions, and on test patients with and without simulated ones.
+"""The shipped bone finder on nine real lesions, and on test patients with and without simulated ones.
 
-Prints a Markdown table.
+Prints a Markdown table. The thresholds here are its own: score another model with `tomolens evaluate`.
 """
 
 from dataclasses import replace
@@ -53,7 +53,7 @@ def held_out_figures(model, data, scans):
     least, rng = model.decision.min_score, np.random.default_rng(0)
     plain, outcomes, lesions = [], [], []
     for series in open_labelled([data / "scans", scans / "test"], "bone lesion"):
-        scan = replace(series.best).loaded()
+        scan = series.loaded()
         plain.append([one.score for one in tl.find_bone_lesions(scan, model).findings])
         scan, marks = with_lesions(scan, LESIONS_PER_SCAN, rng)
         marks = [replace(mark, counts=mark.diameter_mm >= SMALLEST_MM) for mark in marks]
@@ -134,6 +134,5 @@ if __name__ == "__main__":
     arguments.add_argument(
         "--scans", type=Path, required=True, help="The further scans, with their test/ folder."
     )
-    arguments.add_argument("--model", default="bones")
     options = arguments.parse_args()
-    print_scores(ship(tl.load_model(options.model), options)["scores"])
+    print_scores(ship(tl.load_model("bones"), options)["scores"])

@@ -1,6 +1,5 @@
 """The nodule finder and the outliner on test patients. Prints a Markdown table."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +30,7 @@ def held_out_scans(data, scans):
     deeplung = read_submission(luna / "deeplung_submission.csv.gz")
     for series in open_labelled([data / "scans" / "chest-LIDC-IDRI-0001", scans / "test"]):
         marks = nodules.get(series.uid, []) + excluded.get(series.uid, [])
-        yield replace(series.best).loaded(), marks, deeplung[series.uid]
+        yield series.loaded(), marks, deeplung[series.uid]
 
 
 def judged(model, scan, marks, min_score=0.0):

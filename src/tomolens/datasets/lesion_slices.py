@@ -1,7 +1,6 @@
 """The bone metastasis FCN's data: the axial slices that hold a lesion, at their own pixel size."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -82,8 +81,7 @@ def lesion_slices(cohort: Sequence[Labelled], inserted: int, cache: Path) -> lis
 
 
 def _arrays(series: Labelled, simulated: int) -> dict[str, Array]:
-    # A copy, so that the cohort does not come to hold every scan.
-    source, rng = replace(series.best).loaded(), np.random.default_rng(list(series.fingerprint.encode()))
+    source, rng = series.loaded(), np.random.default_rng(list(series.fingerprint.encode()))
     if simulated:
         scan, marks = with_lesions(source, simulated, rng)
         regions = [mark.region for mark in marks]

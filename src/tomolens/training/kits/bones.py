@@ -105,15 +105,10 @@ class BoneKit(Kit):
         )
 
 
-def _loaded(series: Labelled) -> Scan:
-    # A copy, so that the cohort does not come to hold every scan.
-    return replace(series.best).loaded()
-
-
 def _host(series: Labelled, settings: BoneData, cache: Path, parent: Model | None) -> Host:
     def prepared() -> dict[str, Array]:
         return host_arrays(
-            Bones.of(_loaded(series), settings.voxel_mm), series.marks or [], series.best.geometry
+            Bones.of(series.loaded(), settings.voxel_mm), series.marks or [], series.best.geometry
         )
 
     def mistakes(parent: Model) -> dict[str, Array]:
@@ -134,7 +129,7 @@ def _host(series: Labelled, settings: BoneData, cache: Path, parent: Model | Non
 def _searches(scans: Sequence[Labelled], simulated: int, model: Model) -> Iterator[Searched]:
     rng = np.random.default_rng(0)
     for series in tracked(scans, "Validating", len(scans)):
-        scan = _loaded(series)
+        scan = series.loaded()
         scan, marks = with_lesions(scan, simulated, rng) if simulated else (scan, series.marks or [])
         bones = Bones.of(scan, model.preprocessing.voxel_mm)
         found = candidates(lesion_logits(model, scan, bones), bones)
