@@ -29,7 +29,6 @@ def _examples(series: Labelled) -> list[Example]:
 
     Labels that name no non-nodules get bright spots of the lungs in their place.
     """
-    # A copy, or the cohort would keep every scan in memory.
     scan, marks = series.loaded(), series.marks or []
     nodules = [mark for mark in marks if mark.counts or mark.region]
     others_mm = _clear_of(nodules, series.non_nodules_mm, 0)
