@@ -1,4 +1,4 @@
-"""The shipped bone finder on nine real lesions, and on test patients with and without simulated ones.
+"""The shipped bone detector on nine real lesions, and on test patients with and without simulated ones.
 
 Prints a Markdown table. The thresholds here are its own: score another model with `tomolens evaluate`.
 """
@@ -10,11 +10,11 @@ import numpy as np
 
 import tomolens as tl
 from benchmarks.harness import parser, print_scores, score
-from tomolens.datasets.bone_simulated import with_lesions
 from tomolens.datasets.labelled import open_labelled
 from tomolens.metrics.froc import Froc, match
+from tomolens.tasks.bones.simulated_scans import with_lesions
 
-# The first was set by the real lesions, and the second to two marks in a validation scan.
+# The first was set by the real lesions, and the second to two annotations in a validation scan.
 MIN_SCORE, QUIET_SCORE = 0.012, 0.1
 LESIONS_PER_SCAN, SMALLEST_MM = 30, 8
 TYPES = {
@@ -30,13 +30,13 @@ CREDIT = [
 ]
 
 
-def judged(model, scan, marks):
+def judged(model, scan, annotations):
     """The detection with no threshold, and its outcome."""
     detection = tl.find_bone_lesions(scan, model, min_score=0.0)
     positions_mm, scores = (
         [getattr(one, key) for one in detection.findings] for key in ("position_mm", "score")
     )
-    return detection, match(positions_mm, scores, marks, scan.geometry)
+    return detection, match(positions_mm, scores, annotations, scan.geometry)
 
 
 def real_figures(model, data):
@@ -55,24 +55,26 @@ def held_out_figures(model, data, scans):
     for series in open_labelled([data / "scans", scans / "test"], "bone lesion"):
         scan = series.loaded()
         plain.append([one.score for one in tl.find_bone_lesions(scan, model).findings])
-        scan, marks = with_lesions(scan, LESIONS_PER_SCAN, rng)
-        marks = [replace(mark, counts=mark.diameter_mm >= SMALLEST_MM) for mark in marks]
-        detection, outcome = judged(model, scan, marks)
+        scan, annotations = with_lesions(scan, LESIONS_PER_SCAN, rng)
+        annotations = [
+            replace(annotation, counts=annotation.diameter_mm >= SMALLEST_MM) for annotation in annotations
+        ]
+        detection, outcome = judged(model, scan, annotations)
         outcomes.append(outcome)
-        counted = [mark for mark in marks if mark.counts]
-        for mark, best, number in zip(counted, outcome.found, outcome.hit_by, strict=True):
+        counted = [annotation for annotation in annotations if annotation.counts]
+        for annotation, best, number in zip(counted, outcome.found, outcome.hit_by, strict=True):
             hit = (
-                (detection.findings[number].type, dice(detection.regions[number], mark.region))
+                (detection.findings[number].type, dice(detection.regions[number], annotation.region))
                 if best >= least
                 else None
             )
-            lesions.append((TYPES[mark.form], hit))
+            lesions.append((TYPES[annotation.form], hit))
 
     froc, hits = Froc(outcomes), [(kind, *hit) for kind, hit in lesions if hit]
     method = f"Simulated: {len(lesions)} lesions of {SMALLEST_MM} mm or more in {len(plain)} test scans"
     scores = [
         score(
-            f"Simulated lesions found at {rate} false marks a scan",
+            f"Simulated lesions found at {rate} false positives a scan",
             100 * froc.sensitivity_at(rate),
             "%",
             f"{method}.",
@@ -106,7 +108,7 @@ def real_scores(froc, least):
     )
     return [
         score("Real lesions found", found, f"of {count}", method),
-        score("False marks in their cubes", false, "", method),
+        score("False positives in their cubes", false, "", method),
     ]
 
 
@@ -118,12 +120,12 @@ def ship(model, options):
     )
     default, quiet = ([*real_scores(real, at), clean_score(plain, at)] for at in (MIN_SCORE, QUIET_SCORE))
     quiet = [one.model_copy(update={"name": f"{one.name}, at {QUIET_SCORE}"}) for one in quiet]
-    scores, marks = [*default, *quiet, *simulated], default[-1].value
+    scores, annotations = [*default, *quiet, *simulated], default[-1].value
     found, count, _ = real.at_threshold(MIN_SCORE)
     statement = (
         f"The model was trained on simulated lesions only. At its default threshold it found {found} of "
         f"{count} real lesions. Those {count} guided the simulator and the threshold, so it may find fewer "
-        f"of others. It makes {marks:.1f} marks a scan in held-out patients with no lesion added."
+        f"of others. It makes {annotations:.1f} annotations a scan in held-out patients with no lesion added."
     )
     decision = model.decision.model_copy(update={"statement": statement})
     return {"scores": scores, "decision": decision, "credit": [*dict.fromkeys(model.card.credit + CREDIT)]}

@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.harness import heading, parser, row
 from tomolens.datasets.label_tables import read_annotations
 from tomolens.datasets.labelled import open_labelled
-from tomolens.studies.finder_scores import FinderScores
-from tomolens.studies.finders import Candidates, Finder
+from tomolens.tasks.detection.candidates import Candidates, Detector
+from tomolens.tasks.detection.scores import DetectorScores
 
 SHAPE = (32, 256, 256)
 HEADER = (
@@ -24,11 +24,13 @@ HEADER = (
 def agreement(scans, annotations):
     theirs = read_annotations(annotations, True)
     cohort = [one for one in open_labelled(scans) if one.labels and one.labels.form == "LIDC"]
-    ours = {one.uid: [mark for mark in one.marks if mark.counts] for one in cohort}
-    listed = [(uid, mark) for uid in ours for mark in theirs.get(uid, [])]
+    ours = {one.uid: [annotation for annotation in one.marks if annotation.counts] for one in cohort}
+    listed = [(uid, annotation) for uid in ours for annotation in theirs.get(uid, [])]
     counts = f"{sum(map(len, ours.values()))} merged, {len(listed)} in LUNA16"
     row(f"Nodules in {len(cohort)} LIDC-IDRI scans", counts)
-    errors_mm = [min(_differences_mm(mark, own) for own in ours[uid]) for uid, mark in listed if ours[uid]]
+    errors_mm = [
+        min(_differences_mm(annotation, own) for own in ours[uid]) for uid, annotation in listed if ours[uid]
+    ]
     row("Greatest difference in centre; in diameter", "{:.1f} mm; {:.1f} mm".format(*np.max(errors_mm, 0)))
 
 
@@ -39,7 +41,7 @@ def _differences_mm(one, other):
 
 
 def brightest(series):
-    """Stands in for a finder, and reads every voxel."""
+    """Stands in for a detector, and reads every voxel."""
     scan = series.best
     index = np.unravel_index(scan.hu.argmax(), scan.hu.shape)
     return Candidates(scan.geometry.to_patient([index]), np.ones(1))
@@ -53,7 +55,7 @@ def memory(count):
             (folder / f"{uid}.mhd").write_text(HEADER)
         lines = ["seriesuid,coordX,coordY,coordZ,diameter_mm", *(f"{uid},1,1,1,6" for uid in uids)]
         (folder / "annotations.csv").write_text("\n".join(lines))
-        FinderScores({"brightest": Finder(brightest, 0.5, "")}, open_labelled(folder)).overview()
+        DetectorScores({"brightest": Detector(brightest, 0.5, "")}, open_labelled(folder)).overview()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     row(
         f"Peak memory, scoring {count} MetaImage scans of {np.prod(SHAPE) * 4 / 1e6:.0f} MB", f"{peak:.0f} MB"

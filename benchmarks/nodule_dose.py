@@ -7,7 +7,7 @@ import numpy as np
 
 import tomolens as tl
 from benchmarks.nodule_scores import held_out_scans
-from tomolens.core.marks import Mark
+from tomolens.core.regions import Annotation
 from tomolens.metrics.froc import match
 from tomolens.report.blocks import Table
 from tomolens.report.tables import markdown_section
@@ -23,13 +23,13 @@ def searches(scan, dose, model):
     return {name: tl.find_nodules(version, model).findings for name, version in versions.items()}
 
 
-def judged(findings, marks):
-    return match([one.position_mm for one in findings], [one.score for one in findings], marks)
+def judged(findings, annotations):
+    return match([one.position_mm for one in findings], [one.score for one in findings], annotations)
 
 
 def paired(before, after):
     """Each earlier finding with the later one that lies within its radius, or None; and the new ones."""
-    outcome = judged(after, [Mark(one.position_mm, one.diameter_mm) for one in before])
+    outcome = judged(after, [Annotation(one.position_mm, one.diameter_mm) for one in before])
     pairs = [(one, after[at] if at >= 0 else None) for one, at in zip(before, outcome.hit_by, strict=True)]
     return pairs, [one for one, verdict in zip(after, outcome.verdicts, strict=True) if verdict == 0]
 
@@ -59,13 +59,13 @@ def holding(results):
     return Table("holding", "Whether the findings hold", columns, rows, caption)
 
 
-def against_readers(results, marks):
+def against_readers(results, annotations):
     rows = []
     for name in results[0]:
-        outcomes = [judged(result[name], known) for result, known in zip(results, marks, strict=True)]
+        outcomes = [judged(result[name], known) for result, known in zip(results, annotations, strict=True)]
         hits = np.concatenate([outcome.hit_by for outcome in outcomes]) >= 0
         rows.append([name, hits.sum(), len(hits), np.mean([len(outcome.false) for outcome in outcomes])])
-    columns = ["Version", "Found", "Nodules", "False marks a scan"]
+    columns = ["Version", "Found", "Nodules", "False positives a scan"]
     return Table("readers", "Against LUNA16's nodules", columns, rows, "At the default threshold.")
 
 
@@ -83,8 +83,8 @@ if __name__ == "__main__":
         cases = held_out_scans(options.data, options.scans)
     else:
         arguments.error("Give --data and --scans, or --scan.")
-    results, marks = zip(
+    results, annotations = zip(
         *((searches(scan, options.dose, options.model), known) for scan, known, _ in cases), strict=True
     )
-    tables = [holding(results), *([against_readers(results, marks)] if any(marks) else [])]
+    tables = [holding(results), *([against_readers(results, annotations)] if any(annotations) else [])]
     print(*map(markdown_section, tables), sep="\n\n")

@@ -1,4 +1,4 @@
-"""The nodule finder and the outliner on test patients. Prints a Markdown table."""
+"""The nodule detector and the outliner on test patients. Prints a Markdown table."""
 
 from pathlib import Path
 
@@ -6,14 +6,14 @@ import numpy as np
 
 import tomolens as tl
 from benchmarks.harness import parser, print_scores, score
-from tomolens.core.marks import Region
+from tomolens.core.regions import Region
 from tomolens.datasets.label_tables import read_annotations, read_submission
 from tomolens.datasets.labelled import open_labelled
-from tomolens.datasets.nodule_crops import open_crops
-from tomolens.datasets.nodule_hosts import seeded
 from tomolens.metrics.froc import Froc, match
-from tomolens.tasks.nodule_type import GROUND_GLASS, PART_SOLID, SOLID, type_of
-from tomolens.training.kits.nodule_outline import outline_scores
+from tomolens.tasks.nodules.backgrounds import insert_nodules
+from tomolens.tasks.nodules.crops import open_crops
+from tomolens.tasks.nodules.outliner_training import outline_scores
+from tomolens.tasks.nodules.types import GROUND_GLASS, PART_SOLID, SOLID, type_of
 
 TYPES = {1: GROUND_GLASS, 2: GROUND_GLASS, 3: PART_SOLID, 4: SOLID, 5: SOLID}
 
@@ -29,45 +29,45 @@ def held_out_scans(data, scans):
     excluded = read_annotations(luna / "annotations_excluded.csv.gz", False)
     deeplung = read_submission(luna / "deeplung_submission.csv.gz")
     for series in open_labelled([data / "scans" / "chest-LIDC-IDRI-0001", scans / "test"]):
-        marks = nodules.get(series.uid, []) + excluded.get(series.uid, [])
-        yield series.loaded(), marks, deeplung[series.uid]
+        annotations = nodules.get(series.uid, []) + excluded.get(series.uid, [])
+        yield series.loaded(), annotations, deeplung[series.uid]
 
 
-def judged(model, scan, marks, min_score=0.0):
+def judged(model, scan, annotations, min_score=0.0):
     findings = tl.find_nodules(scan, model, min_score).findings
-    return match([one.position_mm for one in findings], [one.score for one in findings], marks)
+    return match([one.position_mm for one in findings], [one.score for one in findings], annotations)
 
 
-def blended(model, scan, marks, crops, sham):
+def blended(model, scan, annotations, crops, control):
     """The search of a scan with `crops` blended in, judged on those alone."""
     rng = np.random.default_rng(0)
-    seeded_scan, added = seeded(scan, scan.geometry.spacing_mm[0], marks, crops, rng, sham)
+    seeded_scan, added = insert_nodules(scan, scan.geometry.spacing_mm[0], annotations, crops, rng, control)
     return judged(model, seeded_scan, added, model.decision.min_score)
 
 
-def finder_figures(model, data, scans):
+def detector_figures(model, data, scans):
     """Its scores, and a sentence on them."""
-    ours, theirs, real, shams = [], [], [], []
+    ours, theirs, real, controls = [], [], [], []
     crops, least = held_out_crops(data), model.decision.min_score
-    for number, (scan, marks, rows) in enumerate(held_out_scans(data, scans)):
-        ours.append(judged(model, scan, marks))
-        theirs.append(match(rows[:, :3], rows[:, 3], marks))
-        real.append(blended(model, scan, marks, crops[number::5], sham=False))
-        shams.append(blended(model, scan, marks, crops[number::5], sham=True))
+    for number, (scan, annotations, rows) in enumerate(held_out_scans(data, scans)):
+        ours.append(judged(model, scan, annotations))
+        theirs.append(match(rows[:, :3], rows[:, 3], annotations))
+        real.append(blended(model, scan, annotations, crops[number::5], control=False))
+        controls.append(blended(model, scan, annotations, crops[number::5], control=True))
     found, count, false = Froc(ours).at_threshold(least)
     whose = f"{len(ours)} LIDC-IDRI test scans of 2.5 mm with {count} real nodules, by LUNA16's rules"
     scores = [
         score("Nodules found at the default threshold", found, f"of {count}", f"{whose}; threshold {least}."),
-        score("False marks a scan at the default threshold", false / len(ours), "", f"{whose}."),
+        score("False positives a scan at the default threshold", false / len(ours), "", f"{whose}."),
     ]
     for name, froc in (("", Froc(ours)), ("DeepLung's submission: ", Froc(theirs))):
         cpm, low, high = froc.cpm_interval()
         at_four = round(froc.sensitivity_at(4) * count)
         scores.append(
-            score(f"{name}Nodules found at 4 false marks a scan", at_four, f"of {count}", f"{whose}.")
+            score(f"{name}Nodules found at 4 false positives a scan", at_four, f"of {count}", f"{whose}.")
         )
         scores.append(score(f"{name}CPM", cpm, "", f"{whose}; 95% interval by scan {low:.2f} to {high:.2f}."))
-    (hit, added, _), (fooled, blank, _) = Froc(real).at_threshold(least), Froc(shams).at_threshold(least)
+    (hit, added, _), (fooled, blank, _) = Froc(real).at_threshold(least), Froc(controls).at_threshold(least)
     method = (
         f"Simulated: {added} real nodules of test patients, blended into the test scans; default threshold."
     )
@@ -76,7 +76,7 @@ def finder_figures(model, data, scans):
     scores.append(score("Blends with no nodule that were marked", fooled, f"of {blank}", method))
     statement = (
         f"On {len(ours)} held-out scans it found {found} of {count} real nodules by default, with "
-        f"{false / len(ours):.1f} false marks a scan; and {hit / added:.0%} of {added} more blended "
+        f"{false / len(ours):.1f} false positives a scan; and {hit / added:.0%} of {added} more blended "
         "into them (simulated). It learned mostly from real nodules blended into other patients' lungs."
     )
     return scores, statement
@@ -98,7 +98,7 @@ def outliner_figures(model, data):
 def ship(model, options):
     if model.task == "nodule-outline":
         return {"scores": outliner_figures(model, options.data)}
-    scores, statement = finder_figures(model, options.data, options.scans)
+    scores, statement = detector_figures(model, options.data, options.scans)
     return {"scores": scores, "decision": model.decision.model_copy(update={"statement": statement})}
 
 
@@ -107,6 +107,6 @@ if __name__ == "__main__":
     arguments.add_argument(
         "--scans", type=Path, required=True, help="The further scans, with their test/ folder."
     )
-    arguments.add_argument("--model", default="nodules", help="A finder or an outliner.")
+    arguments.add_argument("--model", default="nodules", help="A detector or an outliner.")
     options = arguments.parse_args()
     print_scores(ship(tl.load_model(options.model), options)["scores"])

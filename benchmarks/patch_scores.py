@@ -8,11 +8,11 @@ import numpy as np
 
 import tomolens as tl
 from benchmarks.harness import heading, parser, print_scores, row, score
-from tomolens.datasets.patch_examples import as_jpeg, examples_of
 from tomolens.datasets.patients import public_code
 from tomolens.metrics.classes import MEASURES
-from tomolens.tasks.nodule_patches import patch_logits
-from tomolens.training.kits.nodule_patches import PATCHES, classified, counted
+from tomolens.tasks.nodules.classifier import patch_logits
+from tomolens.tasks.nodules.classifier_training import PATCHES, classify, counted
+from tomolens.tasks.nodules.patch_examples import as_jpeg, examples_of
 
 # The crops, which hold only nodules, reach about this far.
 _CROP_MM = 15.0
@@ -20,7 +20,7 @@ _CANDIDATES = 150
 
 
 def ship(model, options):
-    result = classified(model, examples_of(held_out(model, options.data, "test")))
+    result = classify(model, examples_of(held_out(model, options.data, "test")))
     statement = (
         "It judges one axial patch, and searches no scan. On LUNA16's candidates in test patients "
         f"({counted(result)}) it had an accuracy of {result.value('Accuracy'):.1%}, a sensitivity of "
@@ -53,7 +53,7 @@ def scores(result, split):
 def compare(model, what, examples, change):
     """A row for each class: its patches as they are, and changed."""
     changed = [(patient, replace(example, patch=change(example.patch))) for patient, example in examples]
-    before, after = (classified(model, one) for one in (examples, changed))
+    before, after = (classify(model, one) for one in (examples, changed))
     for name, own in (("nodules", before.positive), ("others", ~before.positive)):
         if own.any():
             first, second = before.log_odds[own], after.log_odds[own]
@@ -73,7 +73,7 @@ def main():
     model = tl.load_model(options.model, "nodule-patches")
     cohort = held_out(model, options.data, options.split)
     candidates, patients = examples_of(cohort), {one.patient for one in cohort}
-    print_scores(scores(classified(model, candidates), options.split))
+    print_scores(scores(classify(model, candidates), options.split))
 
     folders = [*options.scans.glob("*/*"), *(options.data / "scans").iterdir()]
     folders = sorted(folder for folder in folders if public_code(folder.name) in patients)

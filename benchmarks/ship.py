@@ -9,6 +9,7 @@ from pathlib import Path
 import tomolens as tl
 from benchmarks import denoise_scores, upscale_scores
 from benchmarks.harness import parser
+from benchmarks.scans import public_patients
 from tomolens.models.card import CARD_FILE, NETWORK_FILE
 from tomolens.models.registry import SHIPPED
 from tomolens.models.runtime import OnnxFunction
@@ -19,7 +20,7 @@ from tomolens.training.recipe import Part
 from tomolens.training.run_folder import WEIGHTS_FILE
 
 # Each has `ship(model, options)`, which gives the fields of the card that its test figures change.
-FINDERS = {
+SCORES = {
     "nodules": "nodule_scores",
     "nodule-outline": "nodule_scores",
     "nodule-patches": "patch_scores",
@@ -33,7 +34,7 @@ def main():
     arguments.add_argument("--scans", type=Path, help="As for upscale_scores.py.")
     options = arguments.parse_args()
     model, graph = exported_afresh(options.run)
-    card, files = model.card, []
+    card, files = model.card.model_copy(update=public_patients(model.card)), []
     # A paper's network keeps its validation scores. Its test scores are on its paper's page.
     if card.method == card.task:
         card = card.model_copy(update={"name": card.method, **tested(model, options)})
@@ -57,8 +58,8 @@ def exported_afresh(run):
 
 
 def tested(model, options):
-    if model.task in FINDERS:
-        return import_module(f"benchmarks.{FINDERS[model.task]}").ship(model, options)
+    if model.task in SCORES:
+        return import_module(f"benchmarks.{SCORES[model.task]}").ship(model, options)
     if model.task == "denoise":
         scores = denoise_scores.scores(model, options.data)
     else:

@@ -7,16 +7,15 @@ from scipy import ndimage
 
 import tomolens as tl
 from benchmarks.harness import parser, print_scores, score
-from tomolens.core.interpolation import block_means
+from tomolens.core.arrays import block_means, spread
+from tomolens.core.grids import section
 from tomolens.core.padding import without_padding
-from tomolens.core.regrid import section
-from tomolens.core.spread import spread
 from tomolens.datasets.cohort import open_cohort
-from tomolens.datasets.thinning import ThinningData, thinning_case
-from tomolens.datasets.upscaling import UpscaleData, upscaling_case
 from tomolens.metrics.conventions import CONVENTIONS
 from tomolens.metrics.flat_regions import measure_flat_regions
 from tomolens.metrics.image import psnr
+from tomolens.tasks.upscale.pixel_data import UpscaleData, upscaling_case
+from tomolens.tasks.upscale.slice_data import SliceData, slice_case
 
 THIN_TEST_PATIENT = "LIDC-IDRI-0010"
 
@@ -66,7 +65,7 @@ def ringing(scan, enlarged):
 
 def slice_scores(model, data, more_scans):
     (series,) = open_cohort(more_scans / "train" / THIN_TEST_PATIENT)
-    case = thinning_case(series, ThinningData())
+    case = slice_case(series, SliceData())
     thick, thin = case.input.loaded(), case.reference.loaded()
     ours, cubic = (
         np.mean([psnr(a, b, CONVENTIONS["wide"]) for a, b in zip(thin.hu, made.hu, strict=True)])

@@ -5,9 +5,11 @@ from scipy import ndimage
 
 from tests.dicom_factory import body_hu
 from tomolens.core.findings import Proposal
-from tomolens.core.marks import Region
-from tomolens.tasks.measuring import measured
+from tomolens.core.regions import Region
+from tomolens.tasks import detector_for
+from tomolens.tasks.detection.measuring import measure_proposals
 
+NODULE = detector_for("nodule").kind
 STATEMENT = "It found 7 of 9 <real> lesions."
 SPOT_HU = 300
 
@@ -26,4 +28,4 @@ def bright_spots(scan, min_score=0.0, kind="nodule", statement=STATEMENT, **deta
         region = Region.around(labels[box] == label, [part.start for part in box])
         score = min(float(np.max(scan.hu[box])) / 1000, 1)
         proposals.append(Proposal(region, score, "solid" if score > 0.7 else "ground-glass", "left"))
-    return measured(scan, kind, proposals, statement, min_score, **details)
+    return measure_proposals(scan, detector_for(kind).kind, proposals, statement, min_score, **details)

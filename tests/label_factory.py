@@ -79,7 +79,7 @@ def non_nodule(dataset, row, column):
 
 def lidc_xml(slices, *readers):
     header = f"<SeriesInstanceUid>{slices[0].SeriesInstanceUID}</SeriesInstanceUid>"
-    sessions = "".join(f"<readingSession>{marks}</readingSession>" for marks in readers)
+    sessions = "".join(f"<readingSession>{annotations}</readingSession>" for annotations in readers)
     body = f"<ResponseHeader>{header}</ResponseHeader>{sessions}"
     return f'<LidcReadMessage xmlns="http://www.nih.gov">{body}</LidcReadMessage>'
 

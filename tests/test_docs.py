@@ -14,7 +14,7 @@ from tests.dicom_factory import write_series
 from tomolens import api
 from tomolens.cli import app
 from tomolens.models.registry import METHODS
-from tomolens.simulate.chest_phantom import chest_phantom
+from tomolens.tasks.nodules.phantom import chest_phantom
 from tools import references
 
 DOCS = references.DOCS

@@ -8,10 +8,11 @@ import SimpleITK as sitk
 import tomolens as tl
 from benchmarks.timing.costs import command_cost, duration, seconds, table
 from tomolens.core.findings import Proposal
-from tomolens.core.marks import Region
-from tomolens.io.seg import write_seg
-from tomolens.io.sr import write_sr
-from tomolens.tasks.measuring import measured
+from tomolens.core.regions import Region
+from tomolens.io.results.seg import write_seg
+from tomolens.io.results.sr import write_sr
+from tomolens.tasks import detector_for
+from tomolens.tasks.detection.measuring import measure_proposals
 
 # Each format's name for OUT, and whether SimpleITK must compress to match.
 _FORMATS = {
@@ -79,8 +80,14 @@ def findings(inputs):
     found = [_detection(scan) for scan in scans]
     writers = {
         "Mask": (lambda one, path: tl.write(one, path), "mask.nii.gz"),
-        "DICOM SEG": (lambda one, path: write_seg(one.scan, one.mask, one.findings, path, "test"), "seg.dcm"),
-        "DICOM SR": (lambda one, path: write_sr(one.scan, one.mask, one.findings, path, "test"), "sr.dcm"),
+        "DICOM SEG": (
+            lambda one, path: write_seg(one.scan, one.mask, one.lesion, one.findings, path, "test"),
+            "seg.dcm",
+        ),
+        "DICOM SR": (
+            lambda one, path: write_sr(one.scan, one.mask, one.lesion, one.findings, path, "test"),
+            "sr.dcm",
+        ),
         "All, with tables, pictures and report": (lambda one, path: tl.write(one, path), "findings"),
     }
     rows = [["Findings", *(len(one.findings) for one in found)]]
@@ -95,4 +102,6 @@ def _detection(scan):
     block = np.ones((min(len(scan), 3), 11, 11), bool)
     starts = range(0, len(scan) - len(block) + 1, 27)
     proposals = [Proposal(Region((at, 50, 50), block), 0.9, "solid") for at in starts]
-    return measured(scan, "nodule", proposals, "Made up, to time the writers.", 0.5)
+    return measure_proposals(
+        scan, detector_for("nodule").kind, proposals, "Made up, to time the writers.", 0.5
+    )

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import tomolens as tl
-from tomolens.core.interpolation import block_means
-from tomolens.core.regrid import with_pixels
+from tomolens.core.arrays import block_means
+from tomolens.core.grids import with_pixels
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ SECTIONS = {
     "bones": "tasks:bones",
     "denoise": "tasks:denoise",
     "upscale": "tasks:upscale",
-    "thinning": "tasks:thinning",
+    "slices": "tasks:thinning",
     "simulate": "tasks:simulate",
     "node": "node:receiving",
     "reading": "files:reading",

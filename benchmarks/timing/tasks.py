@@ -5,7 +5,7 @@ from statistics import median
 import tomolens as tl
 from benchmarks.timing import peers
 from benchmarks.timing.costs import call_cost, command_cost, duration, seconds, table
-from tomolens.core.interpolation import block_means
+from tomolens.core.arrays import block_means
 
 _THINNEST_SEARCHED, _PAIRS = 5, 3
 

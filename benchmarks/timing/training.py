@@ -5,8 +5,8 @@ import time
 import tomolens as tl
 from benchmarks.timing.costs import command_cost, duration, table
 from tomolens.datasets.splits import split_cohort
-from tomolens.simulate.chest_phantom import chest_phantom
-from tomolens.training.kits import kit_for
+from tomolens.tasks import task_data_for
+from tomolens.tasks.nodules.phantom import chest_phantom
 from tomolens.training.learner import Learner, launch
 from tomolens.training.recipe import load_recipe
 
@@ -39,10 +39,10 @@ def throughput(inputs):
 
 def _row(name, paths, steps, cache):
     recipe = load_recipe(name, {"device": "cpu"})
-    kit, learner, drawing = kit_for(recipe.task), Learner(recipe, launch(recipe)), []
-    settings = kit.parse(recipe.data)
-    cohort = split_cohort(kit.usable(kit.open(paths), settings), recipe.split).train
-    sampler = kit.sampler(cohort, settings, cache)
+    task_data, learner, drawing = task_data_for(recipe.task), Learner(recipe, launch(recipe)), []
+    settings = task_data.parse(recipe.data)
+    cohort = split_cohort(task_data.usable(task_data.open(paths), settings), recipe.split).train
+    sampler = task_data.sampler(cohort, settings, cache)
 
     def draw(rng, count):
         start = time.perf_counter()

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from tomolens.core.scan import Scan
     from tomolens.io.masks import read_mask, write_mask
     from tomolens.io.reading import read
+    from tomolens.models.loading import load_model
     from tomolens.models.runtime import Model
-    from tomolens.studies.assessment import evaluate
-    from tomolens.tasks.catalogue import load_model
+    from tomolens.studies.evaluation import evaluate
 
 __all__ = [
     "Detection",
@@ -52,7 +52,7 @@ _HOMES = {
     "read_mask": "io.masks",
     "write_mask": "io.masks",
     "read": "io.reading",
-    "evaluate": "studies.assessment",
+    "evaluate": "studies.evaluation",
 }
 
 

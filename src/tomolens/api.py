@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from tomolens.core.errors import TomolensError, require_extra
 from tomolens.core.findings import Detection, Mask
 from tomolens.core.scan import Scan
-from tomolens.io.names import expanded
+from tomolens.io.names import expand_path
 from tomolens.io.output import require_apart, staged_output
+from tomolens.models.loading import ModelChoice, load_model
 from tomolens.models.runtime import Model
-from tomolens.tasks.catalogue import ModelChoice, load_model
 
 if TYPE_CHECKING:
     from tomolens.datasets.cohort import Data
@@ -28,7 +28,7 @@ def denoise(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Sca
         model: A method's name, a run's folder or a `Model`. By default the shipped denoiser.
         strength: From 0, which returns the input's values exactly, to 1.
     """
-    from tomolens.tasks.denoise import denoise
+    from tomolens.tasks.denoise.inference import denoise
 
     return denoise(_checked(scan), model, strength).loaded()
 
@@ -46,7 +46,7 @@ def upscale(
         slice_mm: The new slice thickness.
         model: One in place of the default for its direction, or one for each direction.
     """
-    from tomolens.tasks.upscale import upscale
+    from tomolens.tasks.upscale.inference import upscale
 
     return upscale(_checked(scan), scale, slice_mm, model).loaded()
 
@@ -58,7 +58,7 @@ def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
         dose: A fraction of the scan's own dose, from 0.01 to 1.
         seed: Another seed draws other noise.
     """
-    from tomolens.tasks.simulate import simulate
+    from tomolens.simulate.dose import simulate
 
     return simulate(_checked(scan), dose, seed).loaded()
 
@@ -68,16 +68,16 @@ def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None 
 
     Args:
         model: A method's name, a run's folder or a `Model`, in place of the shipped one for its part.
-        min_score: The least score to keep, from 0 to 1. By default the model's own threshold.
+        min_score: The threshold to keep, from 0 to 1. By default the model's own threshold.
     """
-    from tomolens.tasks.nodules import find_nodules
+    from tomolens.tasks.nodules.inference import find_nodules
 
     return find_nodules(_checked(scan), model, min_score)
 
 
 def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
     """Search the skeleton for lytic, sclerotic and mixed lesions. The arguments are `find_nodules`'s."""
-    from tomolens.tasks.bones import find_bone_lesions
+    from tomolens.tasks.bones.inference import find_bone_lesions
 
     return find_bone_lesions(_checked(scan), model, min_score)
 
@@ -103,7 +103,7 @@ def write(scan: Scan | Detection | Mask, out: str | PathLike[str], overwrite: bo
         written = write_detection(scan, staged)
     for note in written.notes[len(scan.notes) :]:
         _log.warning("Note: %s", note)
-    return expanded(out)
+    return expand_path(out)
 
 
 def train(
@@ -132,17 +132,18 @@ def train(
     """
     started = time.monotonic()
     from tomolens.datasets.cohort import data_paths
-    from tomolens.training.kits import kit_for
+    from tomolens.tasks import task_data_for
     from tomolens.training.recipe import load_recipe, shorthands
 
     require_extra("train", "torch", "lightning_fabric")
     chosen = load_recipe(recipe, {**shorthands(minutes, preset, from_scratch), **(settings or {})})
-    require_apart(expanded(out), data_paths(data))
-    cohort = kit_for(chosen.task).open(data)
+    require_apart(expand_path(out), data_paths(data))
+    task_data = task_data_for(chosen.task, chosen.method)
+    cohort = task_data.open(data)
     from tomolens.training.train import train
 
-    train(chosen, cohort, expanded(out), overwrite, started)
-    return load_model(expanded(out))
+    train(chosen, task_data, cohort, expand_path(out), overwrite, started)
+    return load_model(expand_path(out))
 
 
 def _checked(scan: Scan) -> Scan:

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import tomolens as tl
-from tomolens.anatomy.lungs import find_lungs
 from tomolens.core.volumes import on_grid
-from tomolens.simulate.chest_phantom import NODULES, chest_phantom
+from tomolens.tasks.anatomy.lungs import find_lungs
+from tomolens.tasks.nodules.phantom import NODULES, chest_phantom
 
 GRID_MM = (1.5, 1.0, 1.0)
 
@@ -20,9 +20,9 @@ def index_of(grid, position_mm):
 
 def test_a_nodule_on_the_wall_is_inside_and_the_body_wall_is_not(grid):
     lungs = find_lungs(grid)
-    assert all(lungs.region[tuple(index_of(grid, mark.position_mm))] for mark in NODULES)
+    assert all(lungs.region[tuple(index_of(grid, annotation.position_mm))] for annotation in NODULES)
     assert not any(lungs.region[tuple(index_of(grid, at))] for at in [(150, 0, 0), (0, -150, 0), (0, 88, 0)])
-    assert [lungs.side(index_of(grid, mark.position_mm)) for mark in NODULES] == ["right", "left"]
+    assert [lungs.side(index_of(grid, annotation.position_mm)) for annotation in NODULES] == ["right", "left"]
 
 
 def test_cut_lungs_are_told_from_whole_ones(grid):

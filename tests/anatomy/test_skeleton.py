@@ -6,11 +6,11 @@ from scipy import ndimage
 
 import tomolens as tl
 from tests.spines import LYTIC_MM, ball, trunk
-from tomolens.anatomy.boxes import dilated, eroded
-from tomolens.anatomy.metal import hidden_by_metal
-from tomolens.anatomy.skeleton import Bones
+from tomolens.core.regions import dilate, erode
 from tomolens.core.volumes import block_around, on_grid
 from tomolens.io.masks import read_mask
+from tomolens.tasks.anatomy.metal import hidden_by_metal
+from tomolens.tasks.anatomy.skeleton import Bones
 
 
 def at(bones, mask, position_mm):
@@ -62,8 +62,8 @@ def test_metal_hides_more_in_its_slices_than_across_them_and_a_speck_hides_nothi
 @given(st.tuples(*[st.integers(0, 7)] * 3), st.integers(0, 99))
 def test_box_morphology_equals_scipys(radii, seed):
     values, sides = np.random.default_rng(seed).integers(-99, 99, (5, 9, 12)), 2 * np.array(radii) + 1
-    assert np.array_equal(dilated(values, radii), ndimage.maximum_filter(values, sides, mode="nearest"))
-    assert np.array_equal(eroded(values, radii), ndimage.minimum_filter(values, sides, mode="nearest"))
+    assert np.array_equal(dilate(values, radii), ndimage.maximum_filter(values, sides, mode="nearest"))
+    assert np.array_equal(erode(values, radii), ndimage.minimum_filter(values, sides, mode="nearest"))
 
 
 def test_the_search_covers_a_real_skeleton(shared):

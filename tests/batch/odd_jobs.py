@@ -5,7 +5,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tomolens.jobs import Denoise, Nodules
+from tomolens.tasks.denoise import Denoise
+from tomolens.tasks.nodules import Nodules
 
 CRASHES, WAITS, RAISES = 2, 3, 7
 

@@ -6,8 +6,8 @@ import pytest
 from tests.batch.odd_jobs import Detect
 from tests.detections import spotted_hu
 from tests.dicom_factory import body_hu, write_series
-from tomolens.batch.running import run_batch
 from tomolens.core.errors import TomolensError
+from tomolens.service.batch.runner import run_batch
 
 
 def table(path):

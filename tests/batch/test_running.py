@@ -12,11 +12,11 @@ from typer.testing import CliRunner
 from tests.batch.odd_jobs import CRASHES, RAISES, WAITS, Odd, until
 from tests.dicom_factory import body_hu, write_series
 from tests.node.peers import HOST, free_port, is_listening, started
-from tomolens.batch.running import run_batch
 from tomolens.cli import app
 from tomolens.core.errors import TomolensError
 from tomolens.io.reading import open_scan
-from tomolens.jobs import Upscale
+from tomolens.service.batch.runner import run_batch
+from tomolens.tasks.upscale import Upscale
 
 
 def cohort(folder, *slice_counts):

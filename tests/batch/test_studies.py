@@ -1,10 +1,11 @@
 import pytest
 
 from tests.dicom_factory import write_series
-from tomolens.batch.processing import Order, process
-from tomolens.batch.studies import find_studies
 from tomolens.core.errors import TomolensError
-from tomolens.jobs import Upscale, job_key
+from tomolens.service.batch.orders import Order, process
+from tomolens.service.batch.studies import find_studies
+from tomolens.service.jobs import job_key
+from tomolens.tasks.upscale import Upscale
 
 
 def test_a_tree_gives_each_folder_of_dicom_each_image_and_each_zip(tmp_path):

@@ -1,4 +1,4 @@
-"""The commands around the finders, whose own tests are in tests/tasks."""
+"""The commands around the detectors, whose own tests are in tests/tasks."""
 
 import json
 
@@ -9,7 +9,7 @@ import tomolens as tl
 from tests.detections import STATEMENT, bright_spots, spotted_hu
 from tests.dicom_factory import ct_slices, save, write_series
 from tomolens.cli import app
-from tomolens.jobs import describe, make_job
+from tomolens.service.jobs import describe, make_job
 
 FINDERS = {"nodules": ("find_nodules", "nodule"), "bones": ("find_bone_lesions", "bone lesion")}
 
@@ -19,10 +19,11 @@ def command(*arguments):
 
 
 @pytest.mark.parametrize("task", FINDERS)
-def test_the_options_reach_the_finder_and_the_findings_are_printed(task, tmp_path, monkeypatch):
+def test_the_options_reach_the_detector_and_the_findings_are_printed(task, tmp_path, monkeypatch):
     name, kind = FINDERS[task]
     monkeypatch.setattr(
-        f"tomolens.tasks.{task}.{name}", lambda scan, model, least: bright_spots(scan, least or 0, kind)
+        f"tomolens.tasks.{task}.inference.{name}",
+        lambda scan, model, least: bright_spots(scan, least or 0, kind),
     )
     study, out = write_series(tmp_path / "study"), tmp_path / "out"
     save(ct_slices(spotted_hu(), SeriesInstanceUID="1.2.3"), study, "b")

@@ -14,8 +14,8 @@ from tests.cohorts import full_dose, noisier, run
 from tests.dicom_factory import write_series
 from tomolens.cli import app
 from tomolens.models.registry import METHODS
-from tomolens.simulate.chest_phantom import NODULES
-from tomolens.simulate.spine_phantom import LESIONS
+from tomolens.tasks.bones.phantom import LESIONS
+from tomolens.tasks.nodules.phantom import NODULES
 
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from tomolens.cli import main; main()"
 
@@ -65,10 +65,14 @@ def test_the_demo_runs_every_task_without_pytorch_and_tells_what_it_found(tmp_pa
     assert all(Path(line).is_file() for line in done.stdout.splitlines())
     for name in ("demo.png", "before-after.png"):
         assert (tmp_path / "demo" / name).read_bytes().startswith(b"\x89PNG")
-    for task, title, marks in (("nodules", "Lung nodules", NODULES), ("bones", "Bone lesions", LESIONS)):
+    for task, title, annotations in (
+        ("nodules", "Lung nodules", NODULES),
+        ("bones", "Bone lesions", LESIONS),
+    ):
         findings = json.loads((tmp_path / "demo" / task / "findings.json").read_bytes())["findings"]
         hits = [
-            [math.dist(f["position_mm"], m.position_mm) < m.diameter_mm / 2 for m in marks] for f in findings
+            [math.dist(f["position_mm"], m.position_mm) < m.diameter_mm / 2 for m in annotations]
+            for f in findings
         ]
         assert np.any(hits, axis=0).all()
         false = sum(not any(row) for row in hits)

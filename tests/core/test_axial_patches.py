@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tomolens.core.axial_patches import AxialPatch
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
+from tomolens.tasks.nodules.axial_patches import AxialPatch
 
 
 def ramp_scan(order, signs, spacing_mm):

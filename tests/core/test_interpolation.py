@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from tomolens.core.interpolation import bicubic
+from tomolens.core.arrays import bicubic
 
 
 @pytest.mark.parametrize("factor", [1, 2, 4])

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tomolens.core.marks import Region, pieces
+from tomolens.core.regions import Region, pieces
 
 
 def painted(*regions):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from tomolens.core.geometry import Geometry
-from tomolens.core.regrid import with_pixels, with_slices
+from tomolens.core.grids import with_pixels, with_slices
 
 
 def corners(geometry):

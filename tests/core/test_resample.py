@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.padding import PADDING_HU
-from tomolens.core.resample import EvenStack, runs, transposed
+from tomolens.core.resample import EvenStack, runs, transpose
 from tomolens.core.scan import Scan
 
 
@@ -27,15 +27,15 @@ def ramp(geometry):
 @pytest.mark.parametrize("slices", [1, 3])
 def test_transposing_moves_no_voxel(order, slices):
     scan = ramp(stack(np.arange(slices) * 2, 2, x_mm=np.arange(slices) / 2))
-    turned = transposed(scan, order)
+    turned = transpose(scan, order)
     np.testing.assert_array_equal(turned.hu, scan.hu.transpose(order))
     np.testing.assert_allclose(turned.hu, ramp(turned.geometry).hu)
-    assert transposed(turned, np.argsort(order)).geometry.matches(scan.geometry)
+    assert transpose(turned, np.argsort(order)).geometry.matches(scan.geometry)
 
 
 def test_an_uneven_scan_cannot_be_cut_another_way():
     with pytest.raises(TomolensError, match="unevenly"):
-        transposed(ramp(stack([0, 1, 3])), (1, 0, 2))
+        transpose(ramp(stack([0, 1, 3])), (1, 0, 2))
 
 
 @pytest.mark.parametrize(

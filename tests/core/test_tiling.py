@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from tomolens.core.interpolation import block_means, repeated
-from tomolens.core.tiling import run_tiled
+from tomolens.core.arrays import block_means, repeated
+from tomolens.models.tiling import run_tiled
 
 
 @given(st.integers(1, 150), st.integers(1, 150), st.sampled_from([1, 2]), st.integers(16, 60))

@@ -6,10 +6,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import tomolens as tl
+from tomolens.core.arrays import thicken
 from tomolens.core.geometry import Geometry
-from tomolens.core.searching import UNSEARCHED_LOGIT, peaks, search
-from tomolens.core.slabs import thickened
-from tomolens.core.volumes import block_around, carried, on_grid
+from tomolens.core.volumes import block_around, carry_region, on_grid
+from tomolens.models.tiling import UNSEARCHED_LOGIT, peaks, search
 
 SLOPE = np.array([3.0, -2.0, 1.0])
 seeds = st.integers(0, 2**32 - 1)
@@ -51,7 +51,9 @@ def test_a_block_lies_about_its_centre(seed):
 def test_a_ball_is_carried_back_to_the_scans_own_voxels(seed):
     scan = ramp(seed)
     grid, centre = on_grid(scan, (1.0, 1.0, 1.0)).geometry, scan.geometry.to_patient([10, 10, 10])
-    region = carried(5 - np.linalg.norm(positions(grid) - centre, axis=-1), (0, 0, 0), grid, scan.geometry, 0)
+    region = carry_region(
+        5 - np.linalg.norm(positions(grid) - centre, axis=-1), (0, 0, 0), grid, scan.geometry, 0
+    )
     distances = np.linalg.norm(positions(scan.geometry) - centre, axis=-1)
     assert (distances < 4.8).sum() <= region.inside.sum() <= (distances < 5.01).sum()
     assert distances[region.box][region.inside].max() < 5.01
@@ -85,5 +87,5 @@ def test_peaks_come_best_first_and_apart():
 def test_thick_slices_keep_the_mean_and_lower_a_thin_peak():
     hu = np.zeros((21, 1, 1), np.float32)
     hu[10] = 300
-    thick = thickened(hu, 3, 1 / 3)
+    thick = thicken(hu, 3, 1 / 3)
     assert thick.sum() == pytest.approx(300) and thick.max() == pytest.approx(100)

@@ -9,7 +9,7 @@ import tomolens as tl
 from tests.cohorts import full_dose, noisier, write_pair, write_pairs
 from tests.dicom_factory import ct_slices, save, write_series
 from tomolens.core.geometry import Geometry
-from tomolens.core.resample import transposed
+from tomolens.core.resample import transpose
 from tomolens.datasets.cohort import open_cohort
 from tomolens.datasets.pairs import align
 from tomolens.datasets.splits import SplitSettings, patients_of, split_cohort
@@ -104,7 +104,7 @@ def test_alignment_undoes_any_axis_order(order):
     flip = np.diag([-1.0, -1, 1, 1])
     flip[:2, 3] = np.array(scan.hu.shape[:2]) - 1
     flipped = tl.Scan(Geometry.from_affine(scan.hu.shape, scan.geometry.affine @ flip), scan.hu[::-1, ::-1])
-    assert np.array_equal(align(scan, transposed(flipped, order))[1].hu, scan.hu)
+    assert np.array_equal(align(scan, transpose(flipped, order))[1].hu, scan.hu)
 
 
 @pytest.mark.parametrize("disguise", ["same folder name", "copied files", "same patient ID"])

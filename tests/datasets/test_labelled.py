@@ -1,11 +1,13 @@
-import csv
 import zipfile
+from types import SimpleNamespace
 
 import nrrd
 import numpy as np
 import pytest
 
 import tomolens as tl
+from benchmarks.scans import listed_scans, public_patients
+from tests.detections import NODULE
 from tests.dicom_factory import ct_slices, save, write_series
 from tests.label_factory import (
     UID_ROOT,
@@ -23,8 +25,8 @@ from tests.label_factory import (
 )
 from tomolens.datasets.label_tables import read_annotations
 from tomolens.datasets.labelled import open_labelled
-from tomolens.datasets.patients import KNOWN_BY_IMAGE, credit_for, patient_code
-from tomolens.io.seg import write_seg
+from tomolens.datasets.patients import credit_for, patient_code
+from tomolens.io.results.seg import write_seg
 
 A, B = (2, 10, 12), (5, 20, 28)
 ANNOTATIONS, BOXES = "seriesuid,coordX,coordY,coordZ,diameter_mm", "image_path,x,y,z,width,height,depth"
@@ -34,7 +36,7 @@ def centres(series):
     """The indices of the marks that count, or None if it has no labels."""
     if series.marks is None:
         return None
-    places = [mark.position_mm for mark in series.marks if mark.counts]
+    places = [annotation.position_mm for annotation in series.marks if annotation.counts]
     return sorted(tuple(np.rint(series.best.geometry.to_index(at)).astype(int).tolist()) for at in places)
 
 
@@ -65,7 +67,9 @@ def test_each_mask_finds_its_scan(tmp_path, scan, mask):
 def test_a_seg_finds_its_series_wherever_it_lies(tmp_path):
     scans = [tl.read(write_series(tmp_path / f"p{n}", small_scan(n).hu, PatientID=f"id{n}")) for n in (1, 2)]
     (tmp_path / "exports").mkdir()
-    write_seg(scans[1], tl.Mask(blocks(A, B), scans[1].geometry), [], tmp_path / "exports" / "1.dcm", "test")
+    write_seg(
+        scans[1], tl.Mask(blocks(A, B), scans[1].geometry), NODULE, [], tmp_path / "exports" / "1.dcm", "test"
+    )
     assert opened(tmp_path) == [None, [A, B]]
 
 
@@ -82,7 +86,7 @@ def test_slicers_overlapping_layers_are_one_lesion(tmp_path):
     nrrd.write(str(tmp_path / "p1.seg.nrrd"), np.stack([blocks(A, B).T, blocks((2, 10, 14)).T]), header)
     (series,) = open_labelled(tmp_path)
     assert centres(series) == [(2, 10, 13), B]
-    assert [mark.region.inside.sum() for mark in series.marks] == [45, 27]
+    assert [annotation.region.inside.sum() for annotation in series.marks] == [45, 27]
 
 
 def test_doubt_about_a_mask_is_refused_and_a_list_settles_it(tmp_path):
@@ -174,7 +178,10 @@ def test_luna16_as_downloaded(tmp_path, caplog):
     excluded = tmp_path / "evaluationScript" / "annotations" / "annotations_excluded.csv"
     save_table(excluded, ANNOTATIONS, (first, *place_mm(B), -1))
     (series,) = open_labelled(tmp_path / "subset0")
-    assert [(mark.diameter_mm, mark.counts) for mark in series.marks] == [(6, True), (10, False)]
+    assert [(annotation.diameter_mm, annotation.counts) for annotation in series.marks] == [
+        (6, True),
+        (10, False),
+    ]
     assert series.patient.startswith("LUNA16-")
     np.testing.assert_array_equal(series.best.hu, small_scan(0).hu)
     save_table(
@@ -203,9 +210,11 @@ def test_tables_as_spreadsheets_save_them(tmp_path, line, expected):
         assert read_annotations(table, True)[f"{UID_ROOT}1"][0].position_mm == expected
 
 
-def test_every_public_patient_has_a_credit(shared):
-    with (shared / "more-scans.tsv").open(encoding="utf-8") as file:
-        names = [row["name"] for row in csv.DictReader(file, delimiter="\t")]
-    codes = [*map(patient_code, [*names, f"{UID_ROOT}1"]), *KNOWN_BY_IMAGE.values()]
-    assert [code for code in codes if len(credit_for([code])) != 1] == []
+def test_every_patient_that_may_train_a_shipped_model_has_one_credit():
+    for name in [
+        f"{UID_ROOT}1",
+        *(row["name"] for row in listed_scans() if row["split"] in ("train", "limbs")),
+    ]:
+        card = SimpleNamespace(training_patients=[patient_code(name)], validation_patients=[], credit=[])
+        assert len(public_patients(card)["credit"]) == 1, name
     assert "LUNA16" in credit_for(["LIDC-IDRI-0002"])[0]

@@ -3,9 +3,9 @@ import pytest
 
 import tomolens as tl
 from tests.label_factory import blocks, save_luna16_scan, save_table, small_scan
-from tomolens.datasets.nodule_crops import open_crops
 from tomolens.datasets.splits import split_cohort
-from tomolens.training.kits import kit_for
+from tomolens.tasks import task_data_for
+from tomolens.tasks.nodules.crops import open_crops
 
 MASK = blocks((2, 10, 12))
 
@@ -20,7 +20,7 @@ def test_a_luna16_scan_stays_on_the_side_of_its_patients_crops(tmp_path):
     uids = [save_luna16_scan(tmp_path / "luna16", number, small_scan(number)) for number in (1, 2)]
     crops = save_crops(tmp_path / "crops")
     save_table(crops / "candidates.csv", "patient_id,seriesuid", ("LIDC-IDRI-0901", uids[0]))
-    split = split_cohort(kit_for("nodules").open([tmp_path / "luna16", crops]))
+    split = split_cohort(task_data_for("nodules").open([tmp_path / "luna16", crops]))
     assert [one.patient for one in split.test] == ["LIDC-IDRI-0901"] * 2
     assert [one.uid for one in split.train] == uids[1:]
 

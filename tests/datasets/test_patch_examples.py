@@ -6,12 +6,12 @@ import pytest
 
 import tomolens as tl
 from tests.patch_folders import picture, write_patch_folder
-from tomolens.core.axial_patches import AxialPatch
-from tomolens.datasets.patch_examples import Example, PatchSet, as_jpeg, examples_of
-from tomolens.datasets.patch_sampling import CroppedPatches, PatchData, VariedPatches
 from tomolens.datasets.patients import uid_key
 from tomolens.io.tables import read_csv
-from tomolens.training.kits.nodule_patches import PATCHES
+from tomolens.tasks.nodules.axial_patches import AxialPatch
+from tomolens.tasks.nodules.classifier_training import PATCHES
+from tomolens.tasks.nodules.patch_examples import Example, PatchSet, as_jpeg, examples_of
+from tomolens.tasks.nodules.patch_sampling import CroppedPatches, PatchData, VariedPatches
 
 FULL = PatchData(patch=48, pixel_mm=0.75, augment="full")
 
@@ -110,11 +110,11 @@ def chest(shared):
 
 def test_patches_from_lidcs_xml(chest):
     folder, scan = chest
-    marks = ElementTree.parse(next(folder.glob("*.xml")))
+    annotations = ElementTree.parse(next(folder.glob("*.xml")))
     examples = [example for _, example in examples_of(PATCHES.open(folder))]
     nodules, others = ([e.patch for e in examples if e.nodule is wanted] for wanted in (True, False))
     assert 7 <= len(nodules) <= 9 and np.median([patch.view(4, 1).mean() for patch in nodules]) > -100
-    places = marks.findall(".//{*}nonNodule")
+    places = annotations.findall(".//{*}nonNodule")
     assert len(others) == len(places) > 0
     for patch, place in zip(others, places, strict=True):
         z_mm, row, column = (

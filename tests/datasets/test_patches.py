@@ -3,13 +3,13 @@ import pytest
 
 import tomolens as tl
 from tests.cohorts import full_dose, noisier, write_pairs
-from tomolens.core.interpolation import block_means
+from tomolens.core.arrays import block_means
 from tomolens.datasets.cohort import open_cohort
-from tomolens.datasets.denoising import DenoiseData
-from tomolens.datasets.noisy_patches import NoisyPatches
-from tomolens.datasets.thinning import ThinningData, ThinPatches
-from tomolens.datasets.upscaling import SharpPatches, UpscaleData, twice_filtered
 from tomolens.simulate.noise import NoiseModel, projection_noise
+from tomolens.tasks.denoise.noise_sources import DenoiseData
+from tomolens.tasks.denoise.patches import NoisyPatches
+from tomolens.tasks.upscale.pixel_data import SharpPatches, UpscaleData, twice_filtered
+from tomolens.tasks.upscale.slice_data import SliceData, ThinPatches
 
 
 def batch(sampler_type, settings, root, size=16):
@@ -59,7 +59,7 @@ def test_upscaling_inputs_are_their_targets_shrunk(tmp_path):
     tl.write(full_dose(slices=24, slice_mm=1.0), tmp_path / "data" / "p1.nii")
     _, pixels = batch(SharpPatches, UpscaleData(varied=0.7), tmp_path)
     np.testing.assert_allclose(pixels["input"], block_means(pixels["target"], 4), atol=1e-2)
-    _, slices = batch(ThinPatches, ThinningData(overlap=0.5), tmp_path)
+    _, slices = batch(ThinPatches, SliceData(overlap=0.5), tmp_path)
     np.testing.assert_allclose(slices["input"][:, 2], slices["target"].mean(axis=1), atol=1e-2)
 
 

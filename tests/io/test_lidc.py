@@ -4,9 +4,9 @@ import pytest
 import tomolens as tl
 from tests.dicom_factory import ct_slices, save
 from tests.label_factory import lidc_xml, nodule, non_nodule, place_mm, roi, small_scan, square
+from tomolens.datasets.label_sources import merged
 from tomolens.datasets.label_tables import read_annotations
 from tomolens.datasets.labelled import open_labelled
-from tomolens.datasets.lidc_consensus import merged
 from tomolens.io.lidc import read_lidc
 
 

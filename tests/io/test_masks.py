@@ -9,14 +9,15 @@ import numpy as np
 import pydicom
 import pytest
 
+from tests.detections import NODULE
 from tests.dicom_factory import body_hu, ct_slices, multi_frame, save, write_series
 from tomolens.core.errors import TomolensError
 from tomolens.core.findings import Finding, Mask
 from tomolens.core.geometry import Geometry
 from tomolens.io.masks import read_mask, write_mask
 from tomolens.io.reading import read
-from tomolens.io.seg import write_seg
-from tomolens.io.sr import write_sr
+from tomolens.io.results.seg import write_seg
+from tomolens.io.results.sr import write_sr
 from tomolens.io.writing import write
 
 HU = body_hu((5, 9, 11))
@@ -115,8 +116,8 @@ def test_seg_and_report_refer_to_their_source(tmp_path, kind, dicom_errors, prog
         del one.AccessionNumber, one.PatientBirthDate
     scan = read(save(sources, tmp_path / "in"))
     mask, findings = Mask(LABELS, scan.geometry), findings_in(scan)
-    seg = highdicom.seg.segread(write_seg(scan, mask, findings, tmp_path / "seg.dcm", "net"))
-    report = highdicom.sr.srread(write_sr(scan, mask, findings, tmp_path / "sr.dcm", "net"))
+    seg = highdicom.seg.segread(write_seg(scan, mask, NODULE, findings, tmp_path / "seg.dcm", "net"))
+    report = highdicom.sr.srread(write_sr(scan, mask, NODULE, findings, tmp_path / "sr.dcm", "net"))
     np.testing.assert_array_equal(read_mask(tmp_path / "seg.dcm", scan).labels, LABELS)
     assert seg.PatientName == report.PatientName == sources[0].PatientName
     assert seg.StudyInstanceUID == report.StudyInstanceUID
@@ -140,17 +141,17 @@ def test_seg_and_report_refer_to_their_source(tmp_path, kind, dicom_errors, prog
 
 def test_no_findings_is_a_valid_result(tmp_path, scan, dicom_errors, program):
     mask = Mask(LABELS * 0, scan.geometry)
-    assert not read_mask(write_seg(scan, mask, [], tmp_path / "seg.dcm", "net"), scan).labels.any()
-    write_sr(scan, mask, [], tmp_path / "sr.dcm", "réseau\\" + "x" * 80)
+    assert not read_mask(write_seg(scan, mask, NODULE, [], tmp_path / "seg.dcm", "net"), scan).labels.any()
+    write_sr(scan, mask, NODULE, [], tmp_path / "sr.dcm", "réseau\\" + "x" * 80)
     assert dicom_errors(tmp_path / "seg.dcm") == dicom_errors(tmp_path / "sr.dcm") == set()
     assert "No findings" in program("dsrdump", tmp_path / "sr.dcm")[1]
 
 
 def test_a_seg_of_another_scan_on_the_same_grid_is_refused(tmp_path, scan):
-    path = write_seg(scan, Mask(LABELS, scan.geometry, {1: "간"}), [], tmp_path / "seg.dcm", "net")
+    path = write_seg(scan, Mask(LABELS, scan.geometry, {1: "간"}), NODULE, [], tmp_path / "seg.dcm", "net")
     assert read_mask(path, scan).names == {1: "간", 2: "Segment 2"}
     assert pydicom.dcmread(path).SegmentationType == "BINARY"
     with pytest.raises(TomolensError, match="another frame of reference"):
         read_mask(path, read(write_series(tmp_path / "other", HU)))
     with pytest.raises(TomolensError, match="read from DICOM"):
-        write_seg(replace(scan, source=None), Mask(LABELS, scan.geometry), [], path, "net")
+        write_seg(replace(scan, source=None), Mask(LABELS, scan.geometry), NODULE, [], path, "net")

@@ -112,7 +112,7 @@ def test_a_result_that_was_edited_is_the_users(tmp_path):
     assert files(tmp_path) == {"mask.nii.gz", "other"}
 
 
-def test_a_folder_that_finder_has_shown_is_still_empty(tmp_path):
+def test_a_folder_that_detector_has_shown_is_still_empty(tmp_path):
     (tmp_path / ".DS_Store").write_bytes(b"")
     fill(tmp_path, "a")
     assert files(tmp_path) == {".DS_Store", "a"}

@@ -13,7 +13,7 @@ from pydicom.sr.coding import Code
 
 from tests.dicom_factory import body_hu, ct_slices, save
 from tomolens.core.errors import TomolensError
-from tomolens.core.resample import transposed
+from tomolens.core.resample import transpose
 from tomolens.io.masks import read_mask
 from tomolens.io.reading import read
 
@@ -78,4 +78,4 @@ def test_each_type_and_compression(tmp_path, kind, syntax):
 
 def test_a_seg_lands_on_a_scan_that_is_stored_in_another_plane(tmp_path):
     scan, path = made(tmp_path, "BINARY")
-    np.testing.assert_array_equal(read_mask(path, transposed(scan, (2, 1, 0))).labels, LABELS.T)
+    np.testing.assert_array_equal(read_mask(path, transpose(scan, (2, 1, 0))).labels, LABELS.T)

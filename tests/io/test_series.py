@@ -13,7 +13,7 @@ from pydicom import uid as uids
 from tests.dicom_factory import body_hu, ct_slices, multi_frame, save, write_series
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
-from tomolens.core.resample import transposed
+from tomolens.core.resample import transpose
 from tomolens.core.scan import Derivation
 from tomolens.io.dicom.encoding import decimal
 from tomolens.io.reading import open_scan, read
@@ -177,7 +177,7 @@ def test_a_finer_grid_gets_its_own_geometry(tmp_path, dicom_errors):
 
 def test_transposing_there_and_back_writes_as_the_original(tmp_path):
     sources = ct_slices(HU, positions_mm=[(0, 0, z) for z in (0, 0.6, 1.3, 1.9)], SliceThickness=1.25)
-    scan = transposed(transposed(read(save(sources, tmp_path / "in")), (2, 1, 0)), (2, 1, 0))
+    scan = transpose(transpose(read(save(sources, tmp_path / "in")), (2, 1, 0)), (2, 1, 0))
     results = written(replace(scan, history=(STEP,)), tmp_path / "out")
     assert [d.ImagePositionPatient for d in results] == [d.ImagePositionPatient for d in sources]
     assert results[0].SliceThickness == 1.25

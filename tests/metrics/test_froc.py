@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Mark, Region
+from tomolens.core.regions import Annotation, Region
 from tomolens.datasets.label_tables import read_submission
 from tomolens.datasets.labelled import open_labelled
 from tomolens.metrics.froc import RATES, Froc, match
@@ -18,7 +18,7 @@ def test_deeplungs_published_figures(shared):
     folder = shared / "nodules" / "luna16"
     rows, none = read_submission(folder / "deeplung_submission.csv.gz"), np.empty((0, 4))
     scans = [(rows.get(one.uid, none), one.marks) for one in open_labelled(folder, needs_scans=False)]
-    froc = Froc([match(own[:, :3], own[:, 3], marks) for own, marks in scans])
+    froc = Froc([match(own[:, :3], own[:, 3], annotations) for own, annotations in scans])
     assert (len(froc.outcomes), len(froc.found)) == (888, 1186)
     published = [0.692, 0.769, 0.824, 0.865, 0.893, 0.917, 0.933]
     assert [round(froc.sensitivity_at(rate), 3) for rate in RATES] == published
@@ -26,19 +26,23 @@ def test_deeplungs_published_figures(shared):
 
 
 def test_hits_repeats_doubtful_findings_and_false_marks():
-    marks = [Mark((3, 0, 0), 10, counts=False), Mark((0, 0, 0), 6), Mark((50, 0, 0), 6)]
-    outcome = match(along_x(1, 2, 6, 53, 20), [0.5, 0.8, 0.9, 0.7, 0.1], marks)
+    annotations = [
+        Annotation((3, 0, 0), 10, counts=False),
+        Annotation((0, 0, 0), 6),
+        Annotation((50, 0, 0), 6),
+    ]
+    outcome = match(along_x(1, 2, 6, 53, 20), [0.5, 0.8, 0.9, 0.7, 0.1], annotations)
     assert outcome.verdicts.tolist() == [-1, 1, -1, 0, 0]
     assert outcome.found.tolist() == [0.8, -np.inf] and outcome.false.tolist() == [0.7, 0.1]
 
 
 def test_only_the_best_hundred_are_looked_at():
-    outcome = match(along_x(*range(100, 200), 0), [*[0.9] * 100, 0.1], [Mark((0, 0, 0), 6)])
+    outcome = match(along_x(*range(100, 200), 0), [*[0.9] * 100, 0.1], [Annotation((0, 0, 0), 6)])
     assert Froc([outcome]).at_threshold(0) == (0, 1, 100)
 
 
 def test_an_outline_widens_a_hit_only_with_its_grid():
-    rib = Mark((10, 0, 0), 4, region=Region((0, 0, 0), np.ones((1, 1, 21), bool)))
+    rib = Annotation((10, 0, 0), 4, region=Region((0, 0, 0), np.ones((1, 1, 21), bool)))
     grid = Geometry.axial((2, 2, 30), (1, 1, 1), (0, 0, 0))
     assert match(along_x(19, 22), [1, 1], [rib]).verdicts.tolist() == [0, 0]
     assert match(along_x(19, 22), [1, 1], [rib], grid).verdicts.tolist() == [1, 0]
@@ -46,9 +50,9 @@ def test_an_outline_widens_a_hit_only_with_its_grid():
 
 def random_outcomes(seed, scans):
     rng = np.random.default_rng(seed)
-    marks = [Mark(place, 1) for place in along_x(0, 1)]
+    annotations = [Annotation(place, 1) for place in along_x(0, 1)]
     return [
-        match(along_x(*rng.integers(0, 6, count)), rng.integers(0, 9, count), marks[: 2 - number % 3])
+        match(along_x(*rng.integers(0, 6, count)), rng.integers(0, 9, count), annotations[: 2 - number % 3])
         for number, count in enumerate(rng.integers(0, 12, scans))
     ]
 

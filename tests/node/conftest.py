@@ -3,9 +3,9 @@ from contextlib import ExitStack
 import pytest
 
 from tests.node.peers import HOST, Archive, system_program
-from tomolens.jobs import Upscale
-from tomolens.node.routes import Destination, Route
-from tomolens.node.service import Node, running
+from tomolens.service.node.routes import Destination, Route
+from tomolens.service.node.server import Node, running
+from tomolens.tasks.upscale import Upscale
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from pynetdicom import AE, evt
 from pynetdicom.presentation import build_context
 
 from tests.batch.odd_jobs import until
-from tomolens.node.status import status_table
+from tomolens.service.node.status import status_table
 
 HOST = "127.0.0.1"
 _given = set()

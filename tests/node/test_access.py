@@ -10,8 +10,8 @@ from tests.batch.odd_jobs import until
 from tests.dicom_factory import ct_slices
 from tests.node.peers import HOST, associate, send
 from tomolens.core.errors import TomolensError
-from tomolens.node.access import Callers, Tls
-from tomolens.node.routes import Destination
+from tomolens.service.node.access import Callers, Tls
+from tomolens.service.node.routes import Destination
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "", "::", "192.0.2.1", "node.example"])

@@ -14,7 +14,7 @@ from tests.batch.odd_jobs import CRASHES, RAISES, Odd, until
 from tests.dicom_factory import body_hu, ct_slices, multi_frame
 from tests.node.peers import free_port, send, serving, states
 from tomolens.core.errors import TomolensError
-from tomolens.node.spool import Spool
+from tomolens.service.node.spool import Spool
 
 BICUBIC = ("--task", "upscale", "--model", "bicubic", "--quiet-seconds", "0.3")
 

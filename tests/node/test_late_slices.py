@@ -1,7 +1,7 @@
 from tests.batch.odd_jobs import WAITS, Odd, until
 from tests.dicom_factory import body_hu, ct_slices
 from tests.node.peers import send, states
-from tomolens.jobs import Upscale
+from tomolens.tasks.upscale import Upscale
 
 THIN = Upscale(("cubic",), slice_mm=1.0)
 

@@ -11,8 +11,8 @@ from tests.batch.odd_jobs import Detect, until
 from tests.detections import spotted_hu
 from tests.dicom_factory import body_hu, ct_slices, save
 from tests.node.peers import HOST, free_port, is_listening, started, states
-from tomolens.jobs import Denoise
-from tomolens.node.routes import Destination
+from tomolens.service.node.routes import Destination
+from tomolens.tasks.denoise import Denoise
 
 
 def call(program, port, *arguments, called="TOMOLENS"):

@@ -8,8 +8,10 @@ from tests.dicom_factory import ct_slices
 from tests.node.peers import HOST, send, states
 from tomolens.cli import app
 from tomolens.core.errors import TomolensError
-from tomolens.jobs import Simulate, Upscale, job_key, make_job
-from tomolens.node.routes import Destination, read_routes
+from tomolens.service.jobs import job_key, make_job
+from tomolens.service.node.routes import Destination, read_routes
+from tomolens.tasks.simulate import Simulate
+from tomolens.tasks.upscale import Upscale
 
 ROUTE = '[routes.{0}]\ntask = "upscale"\nmodel = "bicubic"\nscale = {1}\nforward = "PACS@{2}:{3}"\n'
 

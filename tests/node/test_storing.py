@@ -8,8 +8,8 @@ from pynetdicom.sop_class import Verification
 
 from tests.dicom_factory import ct_slices
 from tests.node.peers import HOST
-from tomolens.node.access import Callers
-from tomolens.node.receiving import listening
+from tomolens.service.node.access import Callers
+from tomolens.service.node.listener import listening
 
 
 @pytest.mark.parametrize("unit_bytes", [0, 64])

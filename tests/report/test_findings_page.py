@@ -6,7 +6,7 @@ import tomolens as tl
 from tests.detections import bright_spots, spotted_hu
 from tests.dicom_factory import write_series
 from tests.report.pages import page_data, unpacked
-from tomolens.core.resample import transposed
+from tomolens.core.resample import transpose
 from tomolens.report import findings
 from tomolens.report.finding_views import three_views
 
@@ -26,7 +26,7 @@ def views_of(scan):
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
 @pytest.mark.parametrize("flipped", [0, 1, 2])
 def test_the_planes_hang_the_radiological_way_for_any_axes(order, flipped):
-    scan = transposed(landmarked(), order)
+    scan = transpose(landmarked(), order)
     affine = scan.geometry.affine.copy()
     affine[:, 3] += affine[:, flipped] * (scan.hu.shape[flipped] - 1)
     affine[:, flipped] *= -1

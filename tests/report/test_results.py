@@ -8,8 +8,8 @@ from PIL import Image
 from tomolens.io.tables import read_csv
 from tomolens.models.card import Card, Preprocessing, ScanRange, Score
 from tomolens.report.blocks import Figure, Link, Table, Text
-from tomolens.report.model import card_blocks
-from tomolens.report.picture import before_after_png
+from tomolens.report.cards import card_blocks
+from tomolens.report.drawing import before_after_png
 from tomolens.report.results import write_results
 from tomolens.report.tables import latex, markdown, shown
 

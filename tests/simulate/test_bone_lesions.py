@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from tests.spines import trunk
-from tomolens.anatomy.skeleton import Bones
-from tomolens.datasets.bone_simulated import with_lesions
-from tomolens.simulate.bone_lesions import FORMS, insert_calcification, insert_lesion, insert_sham
-from tomolens.simulate.bone_textures import Imaging, noise_hu
+from tomolens.tasks.anatomy.skeleton import Bones
+from tomolens.tasks.bones.insertion import FORMS, insert_calcification, insert_control, insert_lesion
+from tomolens.tasks.bones.simulated_scans import with_lesions
+from tomolens.tasks.bones.textures import Imaging, noise_hu
 
 IMAGING, MIDDLE = Imaging((2.0, 1.0, 1.0), 2.0, 12.0), (16, 40, 40)
 
@@ -52,7 +52,7 @@ def test_a_sham_changes_the_noise_but_neither_its_strength_nor_the_density(block
     core, spreads = np.s_[14:19, 35:46, 35:46], []
     for seed in range(8):
         hu = block[0].copy()
-        insert_sham(hu, block[1], MIDDLE, IMAGING, np.random.default_rng(seed))
+        insert_control(hu, block[1], MIDDLE, IMAGING, np.random.default_rng(seed))
         assert np.abs(hu - block[0])[core].mean() > 3 and hu[core].mean() == pytest.approx(220, abs=6)
         spreads.append(hu[core].std())
     assert np.mean(spreads) == pytest.approx(12, rel=0.2)
@@ -71,8 +71,8 @@ def test_noise_is_measured_in_spite_of_edges(block):
 def test_a_whole_scan_gets_its_lesions_in_bone_and_is_itself_unchanged():
     scan = trunk()
     before, bones = scan.hu.copy(), Bones.of(scan)
-    result, marks = with_lesions(scan, 3, np.random.default_rng(0))
-    assert len(marks) == 3 and np.array_equal(scan.hu, before)
-    for mark in marks:
-        assert bones.region[tuple(np.rint(bones.grid.geometry.to_index(mark.position_mm)).astype(int))]
-        assert np.abs(result.hu - before)[mark.region.box][mark.region.inside].mean() > 35
+    result, annotations = with_lesions(scan, 3, np.random.default_rng(0))
+    assert len(annotations) == 3 and np.array_equal(scan.hu, before)
+    for annotation in annotations:
+        assert bones.region[tuple(np.rint(bones.grid.geometry.to_index(annotation.position_mm)).astype(int))]
+        assert np.abs(result.hu - before)[annotation.region.box][annotation.region.inside].mean() > 35

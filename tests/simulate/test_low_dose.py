@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tomolens as tl
-from tomolens.core.interpolation import block_means
+from tomolens.core.arrays import block_means
 from tomolens.datasets.cohort import open_cohort
 from tomolens.simulate.estimate import estimate_noise
 from tomolens.simulate.lesions import disc

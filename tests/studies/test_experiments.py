@@ -8,9 +8,9 @@ from tests.cohorts import TINY, full_dose, run, set_options, write_pairs
 from tomolens.datasets.cohort import open_cohort
 from tomolens.metrics.image import psnr
 from tomolens.studies import papers
-from tomolens.studies.evaluate import Scoring, evaluate
 from tomolens.studies.experiment import Experiment
 from tomolens.studies.held_out import unseen
+from tomolens.studies.image_scores import Scoring, evaluate
 from tomolens.studies.sweep import parse_variation, sweep
 
 

@@ -1,4 +1,4 @@
-"""`evaluate` and `sweep` for the nodule finder's second opinion and its outliner."""
+"""`evaluate` and `sweep` for the nodule detector's patch classifier and its outliner."""
 
 import csv
 
@@ -10,7 +10,7 @@ from tests.label_factory import save_table
 from tests.patch_folders import write_patch_folder
 from tomolens.cli import app
 from tomolens.models.card import Preprocessing
-from tomolens.studies.assessment import evaluate
+from tomolens.studies.evaluation import evaluate
 
 
 @pytest.fixture(scope="module")

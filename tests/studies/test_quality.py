@@ -16,7 +16,7 @@ def f50_per_mm(*sigmas_mm):
     return math.sqrt(math.log(2) / 2) / math.pi / math.hypot(*sigmas_mm)
 
 
-def measured(change, **settings):
+def measure(change, **settings):
     settings = {"doses": [0.25], "images": 4} | settings
     return measure_quality(lambda scan: scan.with_hu(change(scan.hu)), "test", **settings)
 
@@ -27,7 +27,7 @@ def body(slices):
 
 
 def test_a_blur_costs_resolution_and_contrast_but_not_detectability():
-    quality = measured(lambda hu: ndimage.gaussian_filter(hu, 1, axes=(1, 2)) + 3, doses=[0.25, 1], images=8)
+    quality = measure(lambda hu: ndimage.gaussian_filter(hu, 1, axes=(1, 2)) + 3, doses=[0.25, 1], images=8)
     before, after = quality.phantom[0.25]
     assert quality.phantom[1].unprocessed.spectrum.level_hu < before.spectrum.level_hu / 2
     assert after.spectrum.mean_frequency_per_mm < before.spectrum.mean_frequency_per_mm
@@ -45,7 +45,7 @@ def test_a_process_that_erases_faint_things_is_caught():
     def flatten(hu):
         return np.where(np.abs(ndimage.gaussian_filter(hu, 3, axes=(1, 2)) - 55) < 45, 50, hu)
 
-    quality = measured(flatten, scan=body(4))
+    quality = measure(flatten, scan=body(4))
     for by_dose in quality.lesions.values():
         before, after = by_dose[0.25]
         assert after.trial.auc_change(before.trial).high < -0.1
@@ -59,7 +59,7 @@ def test_a_process_that_erases_faint_things_is_caught():
 
 def test_invented_spots_are_counted():
     spots = sum(disc((256, 256), (128, column), 6, 0.7) for column in (70, 128, 190))
-    before, after = measured(lambda hu: hu + 40 * spots, doses=[1]).lesions["phantom"][1]
+    before, after = measure(lambda hu: hu + 40 * spots, doses=[1]).lesions["phantom"][1]
     assert before.false_spots == 0
     assert after.false_spots == pytest.approx(3 / (math.pi * 7.3**2) * 100, rel=0.01)
 
@@ -81,4 +81,4 @@ def test_an_upscaler_is_measured_on_its_own_grid():
 )
 def test_refusals_name_the_cause(settings, cause):
     with pytest.raises(TomolensError, match=cause):
-        measured(lambda hu: hu, **settings)
+        measure(lambda hu: hu, **settings)

@@ -13,9 +13,8 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
 from tomolens.io.tables import read_csv
-from tomolens.studies.reader_study.agreement import quadratic_kappa
 from tomolens.studies.reader_study.create import KEY_FILE, PAGE_FILE, create_study
-from tomolens.studies.reader_study.summary import score_study
+from tomolens.studies.reader_study.summary import quadratic_kappa, score_study
 
 SCAN = Scan.from_array(np.arange(8)[:, None, None] * np.full((12, 12), 10), (2, 1, 1))
 METHODS = {

@@ -6,14 +6,14 @@ from scipy import ndimage
 
 import tomolens as tl
 from tests.spines import LYTIC_MM, RADIUS_MM, SCLEROTIC_MM, ball, trunk
-from tomolens.anatomy.skeleton import GRID_MM, Bones
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region
+from tomolens.core.regions import Region
 from tomolens.datasets.labelled import open_labelled
 from tomolens.metrics.froc import Froc, match
 from tomolens.models.card import Decision, Preprocessing
 from tomolens.models.runtime import Model
-from tomolens.tasks.bone_type import type_of
+from tomolens.tasks.anatomy.skeleton import GRID_MM, Bones
+from tomolens.tasks.bones.types import type_of
 
 DECISION = Decision(weights=[1.0], bias=0.0, min_score=0.5, statement="A filter.")
 

@@ -6,11 +6,11 @@ from scipy import ndimage
 
 import tomolens as tl
 from tests.cohorts import full_dose, noisier
-from tomolens.core.resample import transposed
-from tomolens.core.tiling import run_tiled
+from tomolens.core.resample import transpose
 from tomolens.datasets.cohort import open_cohort
 from tomolens.metrics.image import psnr
 from tomolens.models.registry import METHODS
+from tomolens.models.tiling import run_tiled
 from tomolens.simulate.phantom import body_phantom
 
 READY = [name for name, m in METHODS.items() if m.task == "denoise" and (m.function or m.shipped_folder)]
@@ -70,7 +70,7 @@ def test_any_size_works(shape):
 
 def test_a_files_axis_order_does_not_change_the_result():
     scan = noisier(full_dose())
-    sideways = tl.denoise(transposed(scan, (2, 1, 0)))
+    sideways = tl.denoise(transpose(scan, (2, 1, 0)))
     assert np.array_equal(sideways.hu.transpose(), tl.denoise(scan).hu)
 
 

@@ -7,9 +7,9 @@ import pytest
 
 import tomolens as tl
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region
-from tomolens.simulate.chest_phantom import NODULES, chest_phantom
-from tomolens.tasks.nodule_type import type_of
+from tomolens.core.regions import Region
+from tomolens.tasks.nodules.phantom import NODULES, chest_phantom
+from tomolens.tasks.nodules.types import type_of
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +27,14 @@ def nearest(detection, position_mm):
 
 
 def test_both_nodules_are_found_once_and_measured(found):
-    for mark, side in zip(NODULES, ("right", "left"), strict=True):
-        finding = nearest(found, mark.position_mm)
-        assert finding.position_mm == pytest.approx(mark.position_mm, abs=2)
-        assert finding.diameter_mm == pytest.approx(mark.diameter_mm, abs=2.5)
+    for annotation, side in zip(NODULES, ("right", "left"), strict=True):
+        finding = nearest(found, annotation.position_mm)
+        assert finding.position_mm == pytest.approx(annotation.position_mm, abs=2)
+        assert finding.diameter_mm == pytest.approx(annotation.diameter_mm, abs=2.5)
         assert (finding.side, finding.type) == (side, "solid")
-        assert sum(np.allclose(one.position_mm, mark.position_mm, atol=7) for one in found.findings) == 1
+        assert (
+            sum(np.allclose(one.position_mm, annotation.position_mm, atol=7) for one in found.findings) == 1
+        )
     assert any("Partial coverage" in note for note in found.notes)
 
 

@@ -8,19 +8,19 @@ from hypothesis import strategies as st
 import tomolens as tl
 from tests.cohorts import full_dose
 from tests.dicom_factory import write_series
-from tomolens.core.interpolation import block_means
-from tomolens.core.regrid import section, slice_edges_mm
-from tomolens.core.resample import transposed
+from tomolens.core.arrays import block_means
+from tomolens.core.grids import section, slice_edges_mm
+from tomolens.core.resample import transpose
 from tomolens.datasets.cohort import open_cohort
-from tomolens.datasets.upscaling import UpscaleData, upscaling_case
 from tomolens.metrics.image import psnr
 from tomolens.models.registry import METHODS
-from tomolens.tasks.thinning import resampling_weights
+from tomolens.tasks.upscale.pixel_data import UpscaleData, upscaling_case
+from tomolens.tasks.upscale.slice_interpolation import resampling_weights
 
 READY = [name for name, m in METHODS.items() if m.task == "upscale" and (m.function or m.shipped_folder)]
 
 
-def thickened(thin, thick):
+def thicken(thin, thick):
     """`thin` averaged over the slices of `thick`, by way of its running sum."""
     sums = np.concatenate([np.zeros_like(thin.hu[:1]), np.cumsum(thin.hu, axis=0, dtype=float)])
     edges = slice_edges_mm(thick.geometry)
@@ -44,7 +44,7 @@ def test_thin_slices_average_to_the_thick_ones_at_any_ratio(slice_mm):
     scan = full_dose(slices=8, slice_mm=5.0)
     thin = tl.upscale(scan, slice_mm=slice_mm)
     assert len(thin) == round(40 / slice_mm) and thin.geometry.size == scan.geometry.size
-    assert np.abs(thickened(thin, scan) - scan.hu).mean() < 0.5
+    assert np.abs(thicken(thin, scan) - scan.hu).mean() < 0.5
 
 
 @given(st.integers(3, 12), st.floats(1.5, 8))
@@ -75,7 +75,7 @@ def test_both_directions_reach_dicom_with_their_geometry(tmp_path):
 
 def test_a_sagittally_stored_file_is_thinned_along_its_thick_axis():
     scan = replace(full_dose(), geometry=replace(full_dose().geometry, thickness_mm=None))
-    assert tl.upscale(transposed(scan, (2, 1, 0)), slice_mm=1.5).hu.shape == (64, 64, 6)
+    assert tl.upscale(transpose(scan, (2, 1, 0)), slice_mm=1.5).hu.shape == (64, 64, 6)
 
 
 @pytest.mark.parametrize("name", READY)

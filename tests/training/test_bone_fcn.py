@@ -14,16 +14,16 @@ from tomolens.models.runtime import Model, OnnxFunction
 from tomolens.networks.backbones import vgg_features
 from tomolens.networks.bone_fcn import BoneFcn
 from tomolens.studies import papers
-from tomolens.studies.evaluate import Scoring
 from tomolens.studies.experiment import Experiment
+from tomolens.studies.image_scores import Scoring
 from tomolens.studies.papers.bone_fcn import Segmented
+from tomolens.tasks import task_data_for
 from tomolens.training.export import as_model, to_onnx
-from tomolens.training.kits import kit_for
 from tomolens.training.learner import Learner, build_modules, launch
 from tomolens.training.losses.area import AreaWeighted
 from tomolens.training.recipe import load_recipe
 
-KIT = kit_for("bones", "bone-fcn")
+KIT = task_data_for("bones", "bone-fcn")
 TINY = {
     "preset": "small",
     "steps": 4,

@@ -4,13 +4,13 @@ import torch
 
 import tomolens as tl
 from tests.spines import SCLEROTIC_MM, ball, trunk
-from tomolens.datasets.bone_volumes import BoneData
 from tomolens.datasets.splits import split_cohort
-from tomolens.training.kits import kit_for
+from tomolens.tasks import task_data_for
+from tomolens.tasks.bones.detector_data import BoneData
 from tomolens.training.losses.balanced import Balanced
 
 BRIEF = {"steps": 2, "batch": 2, "validations": 1}
-KIT = kit_for("bones")
+KIT = task_data_for("bones")
 
 
 @pytest.fixture(scope="module")

@@ -6,12 +6,12 @@ import torch
 
 import tomolens as tl
 from tests.cohorts import full_dose
-from tomolens.core.tiling import run_tiled
 from tomolens.datasets.cohort import open_cohort
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import OnnxFunction
+from tomolens.models.tiling import run_tiled
+from tomolens.tasks import task_data_for
 from tomolens.training.export import as_model, to_onnx
-from tomolens.training.kits import kit_for
 from tomolens.training.learner import Learner, build_modules, launch
 from tomolens.training.recipe import RECIPES, load_recipe
 
@@ -49,8 +49,8 @@ def cohort(tmp_path_factory):
 
 def stepped(name, preset, cohort, cache):
     recipe = load_recipe(name, {"preset": preset, "batch": 2, "data.patch": 32})
-    kit = kit_for(recipe.task)
-    sampler = kit.sampler(cohort, kit.parse(recipe.data), cache)
+    task_data = task_data_for(recipe.task)
+    sampler = task_data.sampler(cohort, task_data.parse(recipe.data), cache)
     learner = Learner(recipe, launch(recipe))
     before = {key: [p.clone() for p in module.parameters()] for key, module in learner.modules.items()}
     losses = learner.step(0, 0.9, 1e-3, sampler.batch)

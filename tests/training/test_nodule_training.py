@@ -6,16 +6,16 @@ import pytest
 import tomolens as tl
 from tomolens.core.findings import Mask
 from tomolens.core.volumes import block_around
-from tomolens.datasets.nodule_volumes import NoduleData
-from tomolens.simulate.chest_phantom import NODULES, chest_phantom
-from tomolens.training.kits import kit_for
+from tomolens.tasks import task_data_for
+from tomolens.tasks.nodules.detector_data import NoduleData
+from tomolens.tasks.nodules.phantom import NODULES, chest_phantom
 
 BRIEF = {"steps": 2, "batch": 2, "validations": 1}
 
 
-def ball(geometry, mark):
+def ball(geometry, annotation):
     positions = geometry.to_patient(np.moveaxis(np.indices(geometry.shape), 0, -1))
-    return np.linalg.norm(positions - mark.position_mm, axis=-1) < mark.diameter_mm / 2
+    return np.linalg.norm(positions - annotation.position_mm, axis=-1) < annotation.diameter_mm / 2
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def data(tmp_path_factory):
     for name in ("labelled", "plain", "crops"):
         (root / name).mkdir()
     tl.write(chest, root / "labelled" / "a.nii")
-    labels = sum(ball(chest.geometry, mark) * number for number, mark in enumerate(NODULES, 1))
+    labels = sum(ball(chest.geometry, annotation) * number for number, annotation in enumerate(NODULES, 1))
     tl.write(Mask(labels.astype(np.uint8), chest.geometry), root / "labelled" / "a_mask.nii")
     tl.write(chest_phantom(12, 180, 2.5, nodules=False), root / "plain" / "b.nii")
     crop = block_around(chest, NODULES[0].position_mm, (8, 30, 30), (2, 1, 1))
@@ -37,8 +37,8 @@ def data(tmp_path_factory):
 
 
 def test_targets_lie_on_the_blended_nodules(data, tmp_path):
-    kit = kit_for("nodules")
-    sampler = kit.sampler(kit.open([data / "plain", data / "crops"]), NoduleData(), tmp_path)
+    task_data = task_data_for("nodules")
+    sampler = task_data.sampler(task_data.open([data / "plain", data / "crops"]), NoduleData(), tmp_path)
     batch, again = (sampler.batch(np.random.default_rng(1), 12) for _ in range(2))
     assert np.array_equal(batch["input"], again["input"])
     assert np.median(batch["input"][batch["target"] > 0]) > -300
@@ -49,7 +49,7 @@ def test_fine_tuning_on_a_mask_gives_a_model_that_still_finds(data, tmp_path):
     model = tl.train("nodules", data / "labelled", tmp_path / "run", settings=BRIEF)
     assert "Then fine-tuned" in model.card.training and "not held out" in model.decision.statement
     best = tl.find_nodules(tl.read(data / "labelled" / "a.nii"), tmp_path / "run", min_score=0.01).findings[0]
-    assert any(np.allclose(best.position_mm, mark.position_mm, atol=3) for mark in NODULES)
+    assert any(np.allclose(best.position_mm, annotation.position_mm, atol=3) for annotation in NODULES)
 
 
 def test_a_trained_outliner_takes_the_shipped_ones_place(data, tmp_path):

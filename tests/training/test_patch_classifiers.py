@@ -8,15 +8,15 @@ import torch
 import tomolens as tl
 from tests.cohorts import run
 from tests.patch_folders import picture, write_patch_folder
-from tomolens.datasets.patch_examples import examples_of
 from tomolens.datasets.splits import Split
 from tomolens.models.runtime import Model
 from tomolens.networks.nodule_cnn import windowed
 from tomolens.studies import papers
-from tomolens.studies.evaluate import Scoring
 from tomolens.studies.experiment import Experiment
-from tomolens.tasks.nodule_patches import patch_logits
-from tomolens.training.kits.nodule_patches import PATCHES, classified
+from tomolens.studies.image_scores import Scoring
+from tomolens.tasks.nodules.classifier import patch_logits
+from tomolens.tasks.nodules.classifier_training import PATCHES, classify
+from tomolens.tasks.nodules.patch_examples import examples_of
 from tomolens.training.learner import Learner, launch
 from tomolens.training.recipe import load_recipe
 from tomolens.training.validation import TrainingFailed
@@ -111,4 +111,4 @@ def test_the_shipped_model_prefers_a_ball_to_a_vessel():
 @pytest.mark.parametrize(("name", "least"), [("nodule-patches", 0.97), ("nodule-cnn", 0.9)])
 def test_the_shipped_models_on_real_candidates(shared, name, least):
     cohort = [one for one in PATCHES.open(shared / "nodules") if one.split == "validation"]
-    assert classified(tl.load_model(name), examples_of(cohort[:40])).value("AUC") > least
+    assert classify(tl.load_model(name), examples_of(cohort[:40])).value("AUC") > least

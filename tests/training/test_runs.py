@@ -129,7 +129,7 @@ def test_a_file_that_fails_during_validation_does_not_cost_the_run(data, tmp_pat
         raise tl.TomolensError("A slice is truncated.")
 
     with monkeypatch.context() as patch, pytest.raises(tl.TomolensError, match="truncated"):
-        patch.setattr("tomolens.training.kits.image_validation.ImageValidation.check", unreadable)
+        patch.setattr("tomolens.training.image_data.ImageValidation.check", unreadable)
         train(data, tmp_path, validations=2, checkpoint_seconds=0)
     assert (tmp_path / "checkpoint.safetensors").exists()
     assert "4 steps" in train(data, tmp_path).card.training

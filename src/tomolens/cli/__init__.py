@@ -5,22 +5,30 @@ import sys
 
 import typer
 
-from tomolens.cli import batching, comparing, files, physics, processing, reading, serving, training
-from tomolens.cli.console import progress_bars, say
+from tomolens.cli import files, process, quality, service, train
+from tomolens.cli.options import progress_bars, say
 from tomolens.core.errors import TomolensError
+from tomolens.tasks import TASKS
 from tomolens.version import __version__
 
-app = typer.Typer(
-    help="Deep learning for CT on a laptop CPU. Research software, not a medical device.",
-    epilog="Start with `tomolens demo`. `tomolens COMMAND --help` gives a command's options.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    # Tracebacks with local variables would print patient names.
-    pretty_exceptions_enable=False,
-)
-for group in (processing, files, comparing, physics, training, reading, batching, serving):
-    app.add_typer(group.app)
+
+def make_app() -> typer.Typer:
+    """The commands, one of them for each row that the task table has now."""
+    app = typer.Typer(
+        help="Deep learning for CT on a laptop CPU. Research software, not a medical device.",
+        epilog="Start with `tomolens demo`. `tomolens COMMAND --help` gives a command's options.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        # Tracebacks with local variables would print patient names.
+        pretty_exceptions_enable=False,
+    )
+    for task in TASKS.values():
+        app.command(task.name)(process.task_command(task))
+    for group in (process, files, quality, train, service):
+        app.add_typer(group.app)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -29,10 +37,12 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
 ) -> None: ...
+
+
+app = make_app()
 
 
 def main() -> None:

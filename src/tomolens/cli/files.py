@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from tomolens.cli.console import say, say_notes
-from tomolens.cli.options import Input, Json, Out, Overwrite, Series
+from tomolens.cli.options import Input, Json, Out, Overwrite, Series, say, say_notes
 
 if TYPE_CHECKING:
-    from tomolens.io.found import Found
-    from tomolens.io.surveying import Survey
+    from tomolens.io.listing import ListedScan
+    from tomolens.io.survey import Survey
 
 app = typer.Typer()
 
@@ -52,7 +51,7 @@ def convert(path: Input, out: Out, series: Series = None, overwrite: Overwrite =
     say(f"Wrote {out}")
 
 
-def _described(found: "Found") -> dict[str, Any]:
+def _described(found: "ListedScan") -> dict[str, Any]:
     from tomolens.io.reading import is_dicom
 
     geometry = found.scan.geometry
@@ -73,13 +72,13 @@ def _described(found: "Found") -> dict[str, Any]:
     }
 
 
-def _notes(found: "Found") -> list[str]:
+def _notes(found: "ListedScan") -> list[str]:
     units = found.scan.declared_units
     return [*found.scan.notes, *([f"The values are not Hounsfield units ({units})."] if units else [])]
 
 
 def _lines(found: "Survey") -> list[str]:
-    from tomolens.io.found import printable
+    from tomolens.io.listing import printable
 
     count = len(found.scans)
     lines = [f"{count or 'No'} CT scan{'s' * (count > 1)}"]

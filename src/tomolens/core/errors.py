@@ -1,6 +1,9 @@
-"""The errors that a user can act on. The command line prints them without a traceback."""
+"""The errors that a user can act on, and the wording that messages share."""
 
+from collections.abc import Sequence
 from importlib.util import find_spec
+
+_MOST_NAMED = 20
 
 
 class TomolensError(Exception):
@@ -19,3 +22,14 @@ def require_extra(extra: str, *modules: str) -> None:
                 f"This needs the '{extra}' extra ({module} is not installed). "
                 f'In a clone of Tomolens, run: pip install ".[{extra}]"'
             )
+
+
+def several(count: int, noun: str) -> str:
+    """Such as "1 scan" or "1,200 scans"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def list_names(names: Sequence[str]) -> str:
+    """For a message, which hundreds of names would drown."""
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from tomolens.core.arrays import Array
-from tomolens.core.errors import TomolensError
+from tomolens.core.concepts import LesionKind
+from tomolens.core.errors import TomolensError, several
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region
+from tomolens.core.regions import Region
 from tomolens.core.resample import voxel_mm3
 from tomolens.core.scan import Scan
-from tomolens.core.wording import several
 
 CANDIDATES = "Findings are candidates for a reader to review, never a diagnosis or an all-clear."
 
@@ -49,9 +49,14 @@ class Finding:
         score: The model's confidence, 0 to 1.
         short_diameter_mm: Its width across the long diameter, on the same slice.
         type: Such as "solid" or "lytic".
-        side: The patient's "left" or "right", where the finder says.
+        side: The patient's "left" or "right", where the detector says.
         slice_number: The source slice nearest its centre; `Detection.slice_numbering` says how they count.
         instance_uid: That slice's SOP Instance UID, for a scan from DICOM.
+        mean_diameter_mm: The mean of the long and the short diameter.
+        solid_diameter_mm: The mean diameter of its solid part, where its detector tells one.
+        volume_uncertainty_mm3: Half the width of the volume's 95% interval, where that is known.
+        location: Such as "right upper lobe".
+        lung_rads, lung_rads_rule: A suggested Lung-RADS category, and the rule that gave it.
     """
 
     label: int
@@ -66,16 +71,26 @@ class Finding:
     side: str | None = None
     slice_number: int | None = None
     instance_uid: str | None = None
+    mean_diameter_mm: float | None = None
+    solid_diameter_mm: float | None = None
+    volume_uncertainty_mm3: float | None = None
+    location: str | None = None
+    lung_rads: str | None = None
+    lung_rads_rule: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """A lesion that a finder has outlined on the scan's own grid, before it is measured."""
+    """A lesion that a detector has outlined on the scan's own grid, before it is measured.
+
+    `measures` are fields of its `Finding` that the detector knows better than the outline shows them.
+    """
 
     region: Region
     score: float
     type: str
     side: str | None = None
+    measures: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,19 +98,19 @@ class Detection:
     """All that a search of one scan gave.
 
     Attributes:
-        kind: What was sought: "nodule" or "bone lesion".
+        lesion: What was sought.
         findings: By falling score, labelled from 1.
         regions: Each finding's voxels. They do not overlap.
         statement: How the model learned and its measured sensitivity, to be shown with every result.
-        min_score: The least score that was kept.
+        min_score: The threshold that was kept.
         slice_numbering: What `Finding.slice_number` counts.
         notes: What a user should know about this scan and this search. Never names a patient.
-        not_assessed: Where the finder could not judge, such as around metal. None if nowhere.
+        not_assessed: Where the detector could not judge, such as around metal. None if nowhere.
         cards: The `Card` of each model that took part, the detector's first.
     """
 
     scan: Scan
-    kind: str
+    lesion: LesionKind
     findings: tuple[Finding, ...]
     regions: tuple[Region, ...]
     statement: str
@@ -104,6 +119,11 @@ class Detection:
     notes: tuple[str, ...] = ()
     not_assessed: Mask | None = None
     cards: tuple[Any, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        """What a finding is called, such as "nodule"."""
+        return self.lesion.name
 
     @cached_property
     def mask(self) -> Mask:
@@ -127,7 +147,7 @@ class Detection:
     @property
     def model(self) -> str:
         """The detector's name."""
-        return self.cards[0].name if self.cards else f"{self.kind} finder"
+        return self.cards[0].name if self.cards else f"{self.kind} detector"
 
     @property
     def caveat(self) -> str:

@@ -1,12 +1,14 @@
-"""Work on many slices at once, in bounded memory."""
+"""Work on many slices at once, in bounded memory, and the display of its progress."""
 
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from threading import Lock, local
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tomolens.core.errors import TomolensError
 
@@ -55,7 +57,7 @@ def ordered_map(
         pool.shutdown(cancel_futures=True)
 
 
-def remembering(function: Callable[[int], Result], count: int | None = None) -> Callable[[int], Result]:
+def remember(function: Callable[[int], Result], count: int | None = None) -> Callable[[int], Result]:
     """Keep the latest `count` results; a second thread waits for one instead of computing it again."""
     guard = Lock()
 
@@ -70,3 +72,24 @@ def remembering(function: Callable[[int], Result], count: int | None = None) -> 
             return result()
 
     return remembered
+
+
+Display = Callable[[Iterable[Any], str, int], Iterable[Any]]
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+def track(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
+    """Pass `items` through the current display, if there is one."""
+    display = _display.get()
+    return display(items, label, total) if display else items
+
+
+@contextmanager
+def show_progress(display: Display) -> Iterator[None]:
+    """Show this thread's `tracked` loops with `display(items, label, total)`."""
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)

@@ -1,6 +1,6 @@
-"""Changes of grid that keep every voxel's place in the patient."""
+"""Changes of grid that keep every voxel's place in the patient, and the plane in which a scan was made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.padding import PADDING_BELOW_HU, PADDING_HU
-from tomolens.core.parallel import remembering
+from tomolens.core.parallel import remember
 from tomolens.core.scan import Scan
 
 # One or two missing slices can be bridged; across more, anatomy would be invented.
@@ -46,7 +46,7 @@ def voxel_mm3(geometry: Geometry) -> Array:
     return np.concatenate(slabs_mm) * np.linalg.norm(np.cross(geometry.row_step_mm, geometry.column_step_mm))
 
 
-def transposed(scan: Scan, order: Sequence[int]) -> Scan:
+def transpose(scan: Scan, order: Sequence[int]) -> Scan:
     """The scan with its axes in `order`, as in `numpy.transpose`. Loads it; no voxel moves in the patient."""
     order = tuple(order)
     if order == (0, 1, 2):
@@ -116,7 +116,7 @@ class EvenStack:
 
     def resampled(self, scan: Scan) -> Scan:
         """The scan on this grid, lazily. Read in order, it asks for each old slice once."""
-        old = remembering(lambda index: self._in_line(scan.slice(index), index))
+        old = remember(lambda index: self._in_line(scan.slice(index), index))
 
         def plane(index: int) -> Hu:
             place = self.places[index]
@@ -177,3 +177,41 @@ def _interval_count(geometry: Geometry, depths: Array, stretches: list[range]) -
         if error_mm <= min(_ROUNDING_MM, gap_mm / 5) and np.diff(steps).all():
             fits.append((error_mm > 0.005, abs(count - plain), count))
     return min(fits)[2] if fits else plain
+
+
+# The axis order that brings each axis to the front, and that undoes itself.
+_SWAPS = ((0, 1, 2), (1, 0, 2), (2, 1, 0))
+_FEWEST_TO_CUT = 16
+
+
+def in_acquired_plane(scan: Scan, process: Callable[[Scan], Scan]) -> Scan:
+    """Run `process` on the scan's reconstructed slices, and return the result in the scan's axis order."""
+    swap = _SWAPS[slice_axis(scan.geometry)]
+    result = transpose(process(transpose(scan, swap)), swap)
+    # Transposing keeps one affine, and would lose each slice's own rounded position and its thickness.
+    return replace(result, geometry=scan.geometry) if result.geometry.shape == scan.geometry.shape else result
+
+
+def as_acquired(scan: Scan) -> Scan:
+    """The scan with its reconstructed slices along the first axis."""
+    return transpose(scan, _SWAPS[slice_axis(scan.geometry)])
+
+
+def slice_axis(geometry: Geometry) -> int:
+    """The array axis along which the scanner stacked its slices."""
+    shape, spacing = np.array(geometry.shape), np.array(geometry.spacing_mm)
+    if shape.min() == 1:
+        return int(shape.argmin())
+    if shape[0] < _FEWEST_TO_CUT or not geometry.is_regular or geometry.tilt_deg > 0.1:
+        return 0
+    # CT pixels are square, so the slice axis is one whose two companions have equal spacing.
+    candidates = [axis for axis in range(3) if np.ptp(np.delete(spacing, axis)) < 1e-3]
+    along_patient = np.abs(geometry.affine[2, :3]) / spacing
+    return max(candidates, key=lambda axis: along_patient[axis], default=0)
+
+
+def axial_axis(geometry: Geometry) -> int:
+    """The array axis whose planes lie nearest to the patient's axial plane."""
+    # Each row of the inverse is normal to the planes of one axis, under tilt too.
+    normals = np.linalg.inv(geometry.affine[:3, :3])
+    return int((np.abs(normals[:, 2]) / np.linalg.norm(normals, axis=1)).argmax())

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
-from tomolens.core.parallel import ordered_map
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import ordered_map, track
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ class Scan:
         if not callable(self.voxels):
             return iter(self.voxels)
         label = self.history[-1].label.capitalize() if self.history else "Read"
-        return iter(tracked(ordered_map(self.voxels, range(len(self))), label, len(self)))
+        return iter(track(ordered_map(self.voxels, range(len(self))), label, len(self)))
 
     def derived(
         self,

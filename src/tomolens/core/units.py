@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from tomolens.core.arrays import Array
+from tomolens.core.arrays import Array, spread
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import PADDING_BELOW_HU
 from tomolens.core.scan import Scan
-from tomolens.core.spread import spread
 
 _SAMPLED_SLICES = 3
 _MORE_SLICES = 16

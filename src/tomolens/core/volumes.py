@@ -10,12 +10,11 @@ from scipy import ndimage
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region
+from tomolens.core.grids import with_pixels, with_slices
 from tomolens.core.padding import AIR_HU, PADDING_BELOW_HU
-from tomolens.core.parallel import remembering
-from tomolens.core.planes import as_acquired
-from tomolens.core.regrid import with_pixels, with_slices
-from tomolens.core.resample import EvenStack
+from tomolens.core.parallel import remember
+from tomolens.core.regions import Region
+from tomolens.core.resample import EvenStack, as_acquired
 from tomolens.core.scan import Scan
 
 _MOST_VOXELS = 1e9
@@ -53,7 +52,7 @@ def on_grid(scan: Scan, voxel_mm: tuple[float, float, float]) -> Scan:
 def _resized(scan: Scan, slices: int, rows: int, columns: int) -> Scan:
     """Linear interpolation, widened where it shrinks an axis so that no voxel is skipped."""
 
-    @remembering
+    @remember
     def plane(index: int) -> Hu:
         return np.asarray(
             Image.fromarray(_airy(scan.slice(index))).resize((columns, rows), Image.Resampling.BILINEAR)
@@ -83,7 +82,7 @@ def block_around(scan: Scan, centre_mm: ArrayLike, shape: tuple[int, ...], voxel
     return Scan(grid, np.maximum(ndimage.map_coordinates(near, places, order=1, mode="nearest"), AIR_HU - 24))
 
 
-def carried(
+def carry_region(
     values: Array, corner: ArrayLike, source: Geometry, target: Geometry, level: float = 0.5
 ) -> Region | None:
     """The voxels of `target` where `values`, a block of `source` from `corner`, exceed `level`.
@@ -120,3 +119,10 @@ def _places(corner: Array, shape: tuple[int, ...], grid: Geometry, other: Geomet
         matrix = np.linalg.solve(other.affine, grid.affine)
         return np.tensordot(matrix[:3, :3], indices, 1) + matrix[:3, 3].reshape(3, 1, 1, 1)
     return np.moveaxis(other.to_index(grid.to_patient(np.moveaxis(indices, 0, -1))), -1, 0)
+
+
+def upright(scan: Scan) -> Scan:
+    """As `on_grid`, at the scan's own spacing."""
+    nearest = np.abs(scan.geometry.affine[2::-1, :3] / scan.geometry.spacing_mm).argmax(1)
+    along, down, across = np.array(scan.geometry.spacing_mm)[nearest].tolist()
+    return on_grid(scan, (along, down, across))

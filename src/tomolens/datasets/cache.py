@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from tomolens.core.arrays import Array, Hu
-from tomolens.core.parallel import ordered_map
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import ordered_map, track
 from tomolens.datasets.patients import short_hash
 
 # Part of every file's name: raise it when what is cached changes.
@@ -54,7 +53,7 @@ def cached_stack(folder: Path, key: str, count: int, layers: Callable[[int], lis
         partial = path.with_suffix(f".{os.getpid()}.partial")
         centres = []
         with partial.open("wb") as file:
-            for index, planes in enumerate(tracked(ordered_map(layers, range(count)), "Preparing", count)):
+            for index, planes in enumerate(track(ordered_map(layers, range(count)), "Preparing", count)):
                 stored = np.clip(np.rint(np.stack(planes) * _STEPS_PER_HU), -32768, 32767).astype("<i2")
                 if index == 0:
                     header = {"descr": "<i2", "fortran_order": False, "shape": (count, *stored.shape)}

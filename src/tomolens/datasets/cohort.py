@@ -8,17 +8,15 @@ from typing import cast
 
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
-from tomolens.core.parallel import remembering
-from tomolens.core.planes import as_acquired
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import remember, track
+from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.datasets.layout import Entry, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
-from tomolens.datasets.patients import KNOWN_BY_IMAGE, patient_code, public_code, short_hash
-from tomolens.datasets.subjects import Subject, merged
-from tomolens.io.images.opening import ImageSlices
-from tomolens.io.names import expanded
+from tomolens.datasets.patients import Subject, merged, patient_code, public_code, short_hash
+from tomolens.io.images.reader import ImageSlices
+from tomolens.io.names import expand_path
 from tomolens.io.reading import is_dicom, open_all, patient_key
 
 Data = str | Path | Sequence[str | Path]
@@ -62,7 +60,7 @@ class Case:
 
 
 def data_paths(data: Data) -> list[Path]:
-    return [expanded(path) for path in ([data] if isinstance(data, str | Path) else data)]
+    return [expand_path(path) for path in ([data] if isinstance(data, str | Path) else data)]
 
 
 def open_cohort(data: Data) -> list[Series]:
@@ -73,7 +71,7 @@ def open_cohort(data: Data) -> list[Series]:
 
 def open_entries(entries: list[Entry]) -> list[tuple[Entry, Series]]:
     """Each series, after the entry that it came from."""
-    opened = remembering(lambda number: _open(entries[number]), _OPEN_ENTRIES)
+    opened = remember(lambda number: _open(entries[number]), _OPEN_ENTRIES)
 
     def handle(number: int, series: int, side: int) -> Scan | None:
         """An image file is held whole once it is read, so only the last few stay open."""
@@ -84,7 +82,7 @@ def open_entries(entries: list[Entry]) -> list[tuple[Entry, Series]]:
 
     cohort = [
         (entry, _series(entry, handle(number, series, 0), handle(number, series, 1), opened(number)[series]))
-        for number, entry in enumerate(tracked(entries, "Opening", len(entries)))
+        for number, entry in enumerate(track(entries, "Opening", len(entries)))
         for series in range(len(opened(number)))
     ]
     if not cohort:
@@ -120,7 +118,7 @@ def _series(entry: Entry, low: Scan | None, full: Scan | None, opened: Sequence[
     keys = {public_code(entry.patient), None if entry.listed else patient_key(scans[-1]), *contents}
     positions = scans[0].geometry.positions_mm.tobytes()
     fingerprint = short_hash(f"{contents}{low is None}".encode() + positions)
-    code = KNOWN_BY_IMAGE.get(contents[-1]) or patient_code(entry.patient)
+    code = patient_code(entry.patient)
     return Series(code, code, entry.split, frozenset(filter(None, keys)), fingerprint, low, full)
 
 

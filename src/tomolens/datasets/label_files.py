@@ -10,7 +10,7 @@ from pathlib import Path
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.layout import is_label_folder, is_label_name, is_set_aside
 from tomolens.io.entries import Entry, list_entries
-from tomolens.io.images.opening import looks_like_mask, open_image
+from tomolens.io.images.reader import looks_like_mask, open_image
 from tomolens.io.lidc import lidc_digest, lidc_series_uid
 from tomolens.io.names import image_suffix
 

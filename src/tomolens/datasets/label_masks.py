@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.layout import LABEL_WORDS, is_result_folder, stem, uid_in_name, words
-from tomolens.io.finding_tables import read_record
 from tomolens.io.names import DICOM_FOLDER
+from tomolens.io.results.tables import read_record
 
 _ROLES = LABEL_WORDS | {
     *("scan", "scans", "image", "images", "img", "ct", "volume", "volumes", "dicom", "nifti", "gt"),

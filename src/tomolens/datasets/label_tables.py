@@ -9,7 +9,7 @@ import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
-from tomolens.core.marks import UNSIZED_MM, Mark
+from tomolens.core.regions import UNSIZED_MM, Annotation
 from tomolens.datasets.layout import UID
 from tomolens.datasets.patients import public_code
 from tomolens.io.tables import Row, read_csv
@@ -18,20 +18,20 @@ _PLACE = ("coordX", "coordY", "coordZ")
 _BOX = ("x", "y", "z", "width", "height", "depth")
 
 
-def read_annotations(table: Path, counts: bool) -> dict[str, list[Mark]]:
+def read_annotations(table: Path, counts: bool) -> dict[str, list[Annotation]]:
     """LUNA16's nodules, or with `counts=False` its excluded findings, by series UID."""
-    marks = defaultdict(list)
+    annotations = defaultdict(list)
     for row, (x, y, z, diameter_mm) in _by_series(table, "diameter_mm"):
         if diameter_mm <= 0 and counts:
             raise row.refusal("a nodule needs a positive diameter_mm.")
-        marks[row["seriesuid"]].append(
-            Mark((x, y, z), diameter_mm if diameter_mm > 0 else UNSIZED_MM, counts)
+        annotations[row["seriesuid"]].append(
+            Annotation((x, y, z), diameter_mm if diameter_mm > 0 else UNSIZED_MM, counts)
         )
-    return dict(marks)
+    return dict(annotations)
 
 
 def read_submission(table: Path) -> dict[str, Array]:
-    """A finder's candidates in LUNA16's form: (n, 4) LPS mm and score, by series UID."""
+    """A detector's candidates in LUNA16's form: (n, 4) LPS mm and score, by series UID."""
     candidates = defaultdict(list)
     for row, numbers in _by_series(table, "probability"):
         candidates[row["seriesuid"]].append(numbers)
@@ -53,21 +53,21 @@ def read_patient_codes(table: Path) -> Iterator[tuple[str, str]]:
             yield from ((uid, code) for uid in UID.findall(line))
 
 
-def read_boxes(table: Path) -> dict[Path, list[Mark]]:
+def read_boxes(table: Path) -> dict[Path, list[Annotation]]:
     """Lesions by their scan's resolved path. A row with only a path says that its scan is clean."""
-    marks: dict[Path, list[Mark]] = {}
+    annotations: dict[Path, list[Annotation]] = {}
     for row in _read(table, "image_path", _BOX):
         path = table.parent / row["image_path"].replace("\\", "/")
         if not (row["image_path"] and path.exists()):
             raise row.refusal(f"there is no scan at '{row['image_path']}'.")
-        own = marks.setdefault(path.resolve(), [])
+        own = annotations.setdefault(path.resolve(), [])
         if any(row[column] for column in _BOX):
             x, y, z, *sides_mm = map(row.number, _BOX)
             if min(sides_mm) <= 0:
                 raise row.refusal("a box's sides must be positive.")
             # The ball with the volume of the ellipsoid that fills the box.
-            own.append(Mark((x, y, z), math.prod(sides_mm) ** (1 / 3)))
-    return marks
+            own.append(Annotation((x, y, z), math.prod(sides_mm) ** (1 / 3)))
+    return annotations
 
 
 def _by_series(table: Path, last: str) -> list[tuple[Row, list[float]]]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
-from tomolens.core.marks import Mark
+from tomolens.core.regions import Annotation
 from tomolens.core.scan import Scan
 from tomolens.datasets.cohort import Data, Series, data_paths, open_entries
 from tomolens.datasets.label_files import LabelFiles, find_label_files, tables_beside
@@ -20,7 +20,7 @@ from tomolens.datasets.label_sources import (
     Truth,
     box_labels,
     listed_labels,
-    luna16_marks,
+    luna16_annotations,
     mask_labels,
     readers_labels,
 )
@@ -28,9 +28,10 @@ from tomolens.datasets.label_tables import read_patient_codes, read_series_uids
 from tomolens.datasets.layout import Entry, find_entries, list_file, uid_in_name
 from tomolens.datasets.patients import patient_code, public_code, short_hash, uid_key
 from tomolens.io.sources import frames_of
-from tomolens.io.surveying import survey
+from tomolens.io.survey import survey
 
-Kind = Literal["nodule", "bone lesion"]
+# The kind of lesion that LIDC-IDRI and LUNA16 annotate.
+LIDC_KIND = "nodule"
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +48,9 @@ class Labelled(Series):
         return self.labels is not None
 
     @property
-    def marks(self) -> list[Mark] | None:
+    def marks(self) -> list[Annotation] | None:
         """None if nobody labelled this scan, and empty if it is clean. Regions lie on the grid of `best`."""
-        return self._truth.marks if self.labelled else None
+        return self._truth.annotations if self.labelled else None
 
     @property
     def non_nodules_mm(self) -> Array:
@@ -66,7 +67,7 @@ class Labelled(Series):
             raise TomolensError(f"In {self.labels.file}, for {self.name}: {error}") from error
 
 
-def open_labelled(data: Data, kind: Kind = "nodule", needs_scans: bool = True) -> list[Labelled]:
+def open_labelled(data: Data, kind: str = LIDC_KIND, needs_scans: bool = True) -> list[Labelled]:
     """Every series under one or more folders or CSV files, matched with its labels.
 
     LIDC's and LUNA16's labels are nodules, so for another `kind` their scans are unlabelled.
@@ -81,7 +82,7 @@ def open_labelled(data: Data, kind: Kind = "nodule", needs_scans: bool = True) -
     scans = [series.best for _, series in opened]
     places = [_place(entry, series.best) for entry, series in opened]
     claims: dict[int, list[Labels]] = defaultdict(list)
-    if kind == "nodule":
+    if kind == LIDC_KIND:
         claims.update({number: [labels] for number, labels in readers_labels(found, places, scans)})
     read = set(claims)
     for number, labels in box_labels(found, [entry.path for entry, _ in opened], scans):
@@ -131,9 +132,12 @@ def _luna16_without_scans(found: LabelFiles) -> list[Labelled]:
             "The data has LUNA16's annotations, but neither its scans nor its seriesuids.csv, "
             "so the number of scans is not known."
         )
-    marks, cohort = luna16_marks(found), []
+    annotations, cohort = luna16_annotations(found), []
     for uid in uids:
-        labels, code = listed_labels("LUNA16", "annotations.csv", marks.get(uid, []), None), patient_code(uid)
+        labels, code = (
+            listed_labels("LUNA16", "annotations.csv", annotations.get(uid, []), None),
+            patient_code(uid),
+        )
         cohort.append(Labelled(code, code, None, frozenset(), labels.digest, None, None, labels, uid))
     return cohort
 
@@ -192,7 +196,7 @@ def _place(entry: Entry, scan: Scan) -> Place:
 
 
 def _masks(
-    found: LabelFiles, kind: Kind, scans: list[Scan], places: list[Place], strict: bool, read: set[int]
+    found: LabelFiles, kind: str, scans: list[Scan], places: list[Place], strict: bool, read: set[int]
 ) -> Iterator[tuple[int, Path]]:
     """Each mask with its scan's number. LIDC's outlines also come as SEGs, which `read` scans skip."""
     slices = {frame.entry.location for scan in scans for frame in frames_of(scan)}

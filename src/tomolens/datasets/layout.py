@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.patients import public_code
-from tomolens.io.finding_tables import JSON_FILE
 from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, MANIFEST, MASK_FILE, SEG_FILE
+from tomolens.io.results.tables import JSON_FILE
 from tomolens.io.tables import read_csv
 
 SPLITS = {
@@ -24,7 +24,7 @@ _DOSES = {
 _FILLER = {"dose", "images", "dicom", "data", "scans"}
 LABEL_WORDS = {"mask", "masks", "label", "labels", "seg", "segmentation"}
 _LABEL_FOLDER = re.compile(r"masks?|labels?(Tr|Ts)?|seg(mentations?)?", re.IGNORECASE)
-# Hidden files, LUNA16's lung masks, and the part of a scan that a finder could not assess.
+# Hidden files, LUNA16's lung masks, and the part of a scan that a detector could not assess.
 _SET_ASIDE = re.compile(r"\.|__MACOSX|seg-lungs|not-assessed\.", re.IGNORECASE)
 UID = re.compile(r"[12](?:\.\d+){4,}")
 _ONE_FILE = re.compile(r"\.(nii|nii\.gz|nrrd|nhdr|mha|mhd|zip)$", re.IGNORECASE)
@@ -94,7 +94,7 @@ def is_label_folder(name: str) -> bool:
 
 
 def is_result_folder(folder: Path) -> bool:
-    """Whether a finder wrote it. Copying often loses the hidden manifest."""
+    """Whether a detector wrote it. Copying often loses the hidden manifest."""
     return (folder / MASK_FILE).is_file() and any((folder / name).is_file() for name in (MANIFEST, JSON_FILE))
 
 
@@ -144,7 +144,7 @@ def _scan_paths(path: Path) -> Iterator[Path]:
     folders = [child for child in children if child.is_dir() and not is_label_folder(child.name)]
     files = [child for child in children if child.is_file() and not _NEVER_SCANS.search(child.name)]
     if (path / DICOM_FOLDER / SEG_FILE).is_file():
-        # A finder's copy of a study has no patient ID, and as another patient would cross the split.
+        # A detector's copy of a study has no patient ID, and as another patient would cross the split.
         files = [file for file in files if file.name != IMAGE_FILE]
     others = [file for file in files if not _ONE_FILE.search(file.name)]
     has_slices = any(

@@ -6,10 +6,9 @@ from itertools import permutations, product
 
 import numpy as np
 
-from tomolens.core.arrays import Array, Hu
+from tomolens.core.arrays import Array, Hu, block_means
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
-from tomolens.core.interpolation import block_means
 from tomolens.core.padding import without_padding
 from tomolens.core.scan import Scan
 

@@ -7,9 +7,8 @@ from typing import Protocol
 import numpy as np
 from pydantic import Field
 
-from tomolens.core.arrays import Array, Hu
+from tomolens.core.arrays import Array, Hu, spread
 from tomolens.core.settings import Settings
-from tomolens.core.spread import spread
 from tomolens.models.card import ScanRange
 
 Sample = dict[str, Array]
@@ -59,7 +58,7 @@ class Turn:
         return flipped.swapaxes(-1, -2) if self.code & 4 else flipped
 
 
-def stacked(samples: Sequence[Sample]) -> Sample:
+def stack_samples(samples: Sequence[Sample]) -> Sample:
     return {key: np.stack([sample[key] for sample in samples]).astype(np.float32) for key in samples[0]}
 
 

@@ -7,11 +7,10 @@ from typing import Generic
 
 from pydantic import Field
 
-from tomolens.core.errors import TomolensError
+from tomolens.core.errors import TomolensError, list_names
 from tomolens.core.settings import Settings
 from tomolens.datasets.cohort import Case
-from tomolens.datasets.patients import CUSTOMARY_TEST_PATIENT, listed, patient_code, short_hash
-from tomolens.datasets.subjects import One, Subject
+from tomolens.datasets.patients import CUSTOMARY_TEST_PATIENT, One, Subject, patient_code, short_hash
 
 
 class SplitSettings(Settings):
@@ -52,7 +51,7 @@ def split_cohort(
                 if code in among:
                     continue
                 raise TomolensError(
-                    f"split.{side} names a patient who is not in the data: {listed([*sides])}."
+                    f"split.{side} names a patient who is not in the data: {list_names([*sides])}."
                 )
             if sides[code] == "test" and side != "test":
                 raise TomolensError(f"Patient {code} is a test patient, and cannot be used for validation.")

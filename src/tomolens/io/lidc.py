@@ -14,10 +14,10 @@ import numpy as np
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region, ball_diameter_mm
+from tomolens.core.regions import Region, ball_diameter_mm
 from tomolens.core.scan import Scan
 from tomolens.io.entries import READ_ERRORS, Entry
-from tomolens.io.names import expanded
+from tomolens.io.names import expand_path
 from tomolens.io.sources import frames_of
 
 
@@ -63,7 +63,7 @@ def lidc_digest(file: Entry) -> str:
 
 def read_lidc(xml_path: str | PathLike[str] | Entry, scan: Scan) -> list[ReaderMark]:
     """Every reader's marks on `scan`, which is the DICOM series that they were made on."""
-    file = xml_path if isinstance(xml_path, Entry) else Entry(str(xml_path), str(expanded(xml_path)))
+    file = xml_path if isinstance(xml_path, Entry) else Entry(str(xml_path), str(expand_path(xml_path)))
     frames = frames_of(scan)
     uid = lidc_series_uid(file)
     if uid is None:

@@ -16,13 +16,13 @@ from tomolens.core.resample import EvenStack
 from tomolens.core.scan import Scan
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import Image
-from tomolens.io.images.opening import open_image
-from tomolens.io.images.saving import save_image
-from tomolens.io.images.stamp import Stamp
+from tomolens.io.images.provenance import Provenance
+from tomolens.io.images.reader import open_image
+from tomolens.io.images.writer import save_image
 from tomolens.io.itk_snap import squared
-from tomolens.io.names import expanded, image_suffix
+from tomolens.io.label_canvas import LabelCanvas
+from tomolens.io.names import expand_path, image_suffix
 from tomolens.io.output import staged_output
-from tomolens.io.placing import LabelCanvas
 from tomolens.io.writing import even_stack, image_notes
 
 _log = logging.getLogger(__name__)
@@ -33,14 +33,14 @@ def read_mask(path: str | PathLike[str], scan: Scan) -> Mask:
 
     A mask whose voxels are not voxels of this scan is refused. Where segments overlap, the later one wins.
     """
-    file = expanded(path)
+    file = expand_path(path)
     if not file.is_file():
         raise TomolensError(f"{file} is not a file." if file.exists() else f"{file} does not exist.")
     canvas = LabelCanvas(scan.geometry, file.name)
     if image_suffix(file):
         names = _paint_image(open_image(Entry(file.name, str(file.absolute()))), canvas)
     else:
-        from tomolens.io.dicom.seg_reading import paint_seg  # pydicom is slow to import
+        from tomolens.io.dicom.seg_reader import paint_seg  # pydicom is slow to import
 
         names = paint_seg(file, scan, canvas)
     if canvas.overlaps:
@@ -55,13 +55,13 @@ def write_mask(mask: Mask, path: str | PathLike[str], overwrite: bool = False) -
     if not image_suffix(Path(path)):
         raise TomolensError(f"{path} must end in .nii.gz, .nii, .nrrd or .mha.")
     with staged_output(path, overwrite) as staged:
-        save_mask(mask, staged, Stamp())
+        save_mask(mask, staged, Provenance())
     for note in image_notes(mask.geometry, Path(path)):
         _log.warning("Note: %s", note)
-    return expanded(path)
+    return expand_path(path)
 
 
-def save_mask(mask: Mask, path: Path, stamp: Stamp) -> None:
+def save_mask(mask: Mask, path: Path, provenance: Provenance) -> None:
     """`write_mask` to a staged path."""
     labels = _whole(mask.labels, "The mask")
     even = None if mask.geometry.is_regular else even_stack(mask.geometry)
@@ -71,7 +71,7 @@ def save_mask(mask: Mask, path: Path, stamp: Stamp) -> None:
         lambda index: even.labels(labels, index) if even else labels[index],
         "Write",
         labels.dtype.newbyteorder("<").str,
-        stamp,
+        provenance,
     )
 
 

@@ -17,19 +17,9 @@ IN_PROGRESS = f"{UNFINISHED}{uuid.uuid4().hex[:8]}-"
 SIGNATURE = "Written by Tomolens"
 
 
-def expanded(path: str | os.PathLike[str]) -> Path:
-    """With a leading ~ as the home folder."""
-    if not isinstance(path, str | os.PathLike):
-        raise TomolensError(
-            f"This needs a path or a name, not {type(path).__name__}. Save scans with tl.write, and give "
-            "their folder."
-        )
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on a name such as "~old")
-
-
 def input_root(path: str | os.PathLike[str]) -> Path:
     """What is read for an INPUT: a DICOMDIR stands for its folder."""
-    root = expanded(path)
+    root = expand_path(path)
     return root.parent if root.name.upper() == "DICOMDIR" and root.is_file() else root
 
 
@@ -37,3 +27,13 @@ def image_suffix(path: PurePath | str) -> str | None:
     """The image format's suffix that `path` ends in, in lower case, or None."""
     name = str(path).lower()
     return next((suffix for suffix in IMAGE_SUFFIXES if name.endswith(suffix)), None)
+
+
+def expand_path(path: str | os.PathLike[str]) -> Path:
+    """With a leading ~ as the home folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise TomolensError(
+            f"This needs a path or a name, not {type(path).__name__}. Save scans with tl.write, and give "
+            "their folder."
+        )
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib's raises on a name such as "~old")

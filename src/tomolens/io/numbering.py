@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tomolens.core.planes import axial_axis
+from tomolens.core.resample import axial_axis
 from tomolens.core.scan import Scan
 from tomolens.io.sources import Source
 

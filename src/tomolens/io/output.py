@@ -12,7 +12,15 @@ from pathlib import Path
 from tomolens.core.errors import TomolensError
 from tomolens.io.entries import READ_ERRORS
 from tomolens.io.manifest import Manifest
-from tomolens.io.names import IN_PROGRESS, MANIFEST, SIGNATURE, UNFINISHED, expanded, image_suffix, input_root
+from tomolens.io.names import (
+    IN_PROGRESS,
+    MANIFEST,
+    SIGNATURE,
+    UNFINISHED,
+    expand_path,
+    image_suffix,
+    input_root,
+)
 
 _log = logging.getLogger(__name__)
 _DETACHED = {".nhdr": ".nrrd", ".mhd": ".mha"}
@@ -34,7 +42,7 @@ _OTHER_FILES = (
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Create or replace a file, so that a reader sees all of the old or all of the new."""
-    target = expanded(path)
+    target = expand_path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     temporary = _unfinished_in(target.parent)
     try:
@@ -56,7 +64,7 @@ def staged_output(
         overwrite: Replace what Tomolens wrote to `out` before. Other files stay.
         inputs: Files and folders that `out` may not be, hold or lie in.
     """
-    shown = expanded(out)
+    shown = expand_path(out)
     target = shown.resolve()
     is_file = image_suffix(shown) is not None
     require_apart(shown, inputs)

@@ -6,9 +6,9 @@ from os import PathLike
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
-from tomolens.io.found import Found
+from tomolens.io.listing import ListedScan
 from tomolens.io.sources import frames_of
-from tomolens.io.surveying import Survey, survey
+from tomolens.io.survey import Survey, survey
 
 __all__ = ["is_dicom", "open_all", "open_scan", "patient_key", "read", "survey"]
 
@@ -50,7 +50,7 @@ def patient_key(scan: Scan) -> str | None:
     return hashlib.sha256(patient_id.encode()).hexdigest()[:16]
 
 
-def _chosen(found: Survey, series: int | str | None) -> Found:
+def _chosen(found: Survey, series: int | str | None) -> ListedScan:
     path = found.path
     if not found.scans:
         raise TomolensError(found.why_empty())

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 
 from tomolens.core.errors import TomolensError
-from tomolens.io.names import expanded
+from tomolens.io.names import expand_path
 from tomolens.io.output import write_atomically
 
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
@@ -88,7 +88,7 @@ def read_csv(
         row = Row(
             (name, cell) for name, cell in zip(columns, cells + [""] * len(columns), strict=False) if name
         )
-        row.file, row.line = expanded(path).name, number
+        row.file, row.line = expand_path(path).name, number
         rows.append(row)
     numbers = " ".join(row[column] for row in rows for column in numeric)
     if "." not in numbers and _DECIMAL_COMMA.search(numbers):
@@ -123,7 +123,7 @@ def _lines(path: str | PathLike[str], required: Sequence[str]) -> list[tuple[int
 def _content(path: str | PathLike[str]) -> str:
     try:
         with (gzip.open if str(path).endswith(".gz") else open)(
-            expanded(path), "rt", encoding="utf-8-sig"
+            expand_path(path), "rt", encoding="utf-8-sig"
         ) as file:
             return file.read()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

@@ -16,9 +16,9 @@ from tomolens.core.scan import Scan
 from tomolens.io import limits
 from tomolens.io.images.image import NO_ORIENTATION
 from tomolens.io.images.nifti import is_sheared
-from tomolens.io.images.saving import save_image
-from tomolens.io.images.stamp import Stamp
-from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, expanded, image_suffix
+from tomolens.io.images.provenance import Provenance
+from tomolens.io.images.writer import save_image
+from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, expand_path, image_suffix
 from tomolens.io.output import staged_output
 from tomolens.io.reading import is_dicom
 from tomolens.io.sources import Source
@@ -37,7 +37,7 @@ def write(scan: Scan, out: str | PathLike[str], overwrite: bool = False) -> Path
     """
     with staged_output(out, overwrite, inputs_of(scan)) as staged:
         write_into(scan, staged)
-    return expanded(out)
+    return expand_path(out)
 
 
 def inputs_of(scan: Scan) -> list[Path]:
@@ -55,17 +55,17 @@ def write_into(scan: Scan, staged: Path) -> Path:
         _clipped[scan] = write_series(_with_checks(scan), path, label)
     else:
         path = staged if image_suffix(staged) else staged / IMAGE_FILE
-        save_scan(scan, path, label, stamp_of(scan))
+        save_scan(scan, path, label, provenance_of(scan))
     for note in notes_for(scan, staged):
         _log.warning("Note: %s", note)
     return path
 
 
-def save_scan(scan: Scan, path: Path, label: str, stamp: Stamp) -> None:
+def save_scan(scan: Scan, path: Path, label: str, provenance: Provenance) -> None:
     """Write an image file, on an even grid if the scan's is not. `label` is for the progress bar."""
     checked = _with_checks(scan)
     even = checked if scan.geometry.is_regular else even_stack(scan.geometry).resampled(checked)
-    save_image(path, even.geometry, even.slice, label, "<i2", stamp)
+    save_image(path, even.geometry, even.slice, label, "<i2", provenance)
 
 
 def notes_for(scan: Scan, out: str | PathLike[str]) -> tuple[str, ...]:
@@ -105,10 +105,10 @@ def even_stack(geometry: Geometry) -> EvenStack:
     return even
 
 
-def stamp_of(scan: Scan) -> Stamp:
+def provenance_of(scan: Scan) -> Provenance:
     earlier = scan.source.processing if isinstance(scan.source, Source) else ""
     processing = " ".join([earlier, *(step.label for step in scan.history)])
-    return Stamp(processing, bool(scan.declared_units), NO_ORIENTATION in scan.notes)
+    return Provenance(processing, bool(scan.declared_units), NO_ORIENTATION in scan.notes)
 
 
 def _is_series(scan: Scan, out: Path) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.errors import several
 from tomolens.core.scan import Scan
-from tomolens.core.wording import several
 
 _SOFT_TISSUE_HU = (-20, 200)
 _CELL_MM = 3.0

@@ -1,4 +1,4 @@
-"""Sensitivity against false marks a scan, by LUNA16's rules (Setio et al., Med Image Anal 42:1, 2017)."""
+"""Sensitivity against false positives a scan, by LUNA16's rules (Setio et al., Med Image Anal 42:1, 2017)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tomolens.core.arrays import Array
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Mark, Region
+from tomolens.core.regions import Annotation, Region
 from tomolens.metrics.intervals import Interval, bootstrap
 
 RATES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -17,13 +17,13 @@ MOST_CANDIDATES = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Matching:
     """One scan's candidates against its marks.
 
     Attributes:
         found: For each mark that counts, the best score that hit it, or -inf.
-        false: The scores of the false marks.
-        verdicts: For each candidate, 1 for a hit, 0 for a false mark, -1 if it is ignored or a repeat.
+        false: The scores of the false positives.
+        verdicts: For each candidate, 1 for a hit, 0 for a false positive, -1 if it is ignored or a repeat.
         hit_by: For each mark that counts, the index of its best candidate, or -1.
     """
 
@@ -34,29 +34,32 @@ class Outcome:
 
 
 def match(
-    positions_mm: ArrayLike, scores: ArrayLike, marks: Sequence[Mark], geometry: Geometry | None = None
-) -> Outcome:
+    positions_mm: ArrayLike,
+    scores: ArrayLike,
+    annotations: Sequence[Annotation],
+    geometry: Geometry | None = None,
+) -> Matching:
     """Judge (n, 3) LPS candidates, of which only the best 100 are looked at.
 
     A candidate hits each mark whose centre is nearer than its radius. Given the `geometry` that the marks'
     regions lie on, it also hits one whose outline it is inside, which a long lesion needs.
     """
     points, values = np.asarray(positions_mm, float).reshape(-1, 3), np.asarray(scores, float)
-    centres = np.array([mark.position_mm for mark in marks]).reshape(-1, 3)
-    radii = np.array([mark.diameter_mm / 2 for mark in marks])
+    centres = np.array([annotation.position_mm for annotation in annotations]).reshape(-1, 3)
+    radii = np.array([annotation.diameter_mm / 2 for annotation in annotations])
     hits = np.linalg.norm(centres[:, None] - points, axis=-1) < radii[:, None]
     if geometry is not None:
         voxels = np.rint(geometry.to_index(points)).astype(int)
-        for row, mark in zip(hits, marks, strict=True):
-            if mark.region is not None:
-                row |= _inside(voxels, mark.region)
+        for row, annotation in zip(hits, annotations, strict=True):
+            if annotation.region is not None:
+                row |= _inside(voxels, annotation.region)
     order = np.argsort(-values, kind="stable")[:MOST_CANDIDATES]
-    counted = hits[[mark.counts for mark in marks]][:, order]
+    counted = hits[[annotation.counts for annotation in annotations]][:, order]
     hit_by = np.array([order[row.argmax()] if row.any() else -1 for row in counted], int)
     verdicts = np.full(len(values), -1)
     verdicts[order[~hits[:, order].any(0)]] = 0
     verdicts[hit_by[hit_by >= 0]] = 1
-    return Outcome(np.append(values, -np.inf)[hit_by], values[verdicts == 0], verdicts, hit_by)
+    return Matching(np.append(values, -np.inf)[hit_by], values[verdicts == 0], verdicts, hit_by)
 
 
 def _inside(voxels: Array, region: Region) -> Array:
@@ -69,17 +72,17 @@ def _inside(voxels: Array, region: Region) -> Array:
 class Froc:
     """The curve over some scans. A sensitivity is NaN if they hold no lesion."""
 
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+    def __init__(self, outcomes: Sequence[Matching]) -> None:
         self.outcomes = list(outcomes)
         self.found = np.concatenate([[], *(outcome.found for outcome in self.outcomes)])
         self.false = np.concatenate([[], *(outcome.false for outcome in self.outcomes)])
 
     def sensitivity_at(self, false_per_scan: float) -> float:
-        """The share of lesions found at the lowest threshold that gives no more false marks than this."""
+        """The share of lesions found at the lowest threshold that gives no more false positives than this."""
         return float(self._sensitivity(np.ones((1, len(self.outcomes))), [false_per_scan])[0])
 
     def at_threshold(self, score: float) -> tuple[int, int, int]:
-        """Lesions found, all lesions, and false marks, among the candidates with at least this score."""
+        """Lesions found, all lesions, and false positives, among the candidates with at least this score."""
         found = np.isfinite(self.found) & (self.found >= score)
         return int(found.sum()), len(self.found), int((self.false >= score).sum())
 
@@ -106,7 +109,7 @@ class Froc:
 
     @cached_property
     def _false_ahead(self) -> Array:
-        """(scans, lesions): how many of each scan's false marks score as well as each lesion."""
+        """(scans, lesions): how many of each scan's false positives score as well as each lesion."""
         rows = [len(o.false) - np.searchsorted(np.sort(o.false), self.found) for o in self.outcomes]
         return np.array(rows, float).reshape(len(self.outcomes), len(self.found))
 

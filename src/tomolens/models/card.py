@@ -39,7 +39,7 @@ class Decision(Settings):
 
     Attributes:
         weights, bias: A score is the sigmoid of the bias plus the weighted logits: the network's own,
-            then those of any second opinion.
+            then those of any false-positive reduction.
         min_score: The default threshold.
         statement: What every result must say: how the model learned, and its measured sensitivity.
     """
@@ -55,7 +55,7 @@ class Decision(Settings):
 
     def threshold(self, asked: float | None) -> float:
         if asked is not None and not 0 <= asked <= 1:
-            raise TomolensError(f"The least score must lie between 0 and 1, not {asked}.")
+            raise TomolensError(f"The threshold must lie between 0 and 1, not {asked}.")
         return self.min_score if asked is None else asked
 
 

@@ -12,7 +12,7 @@ SHIPPED = Path(__file__).parent / "shipped"
 @dataclass(frozen=True)
 class Method:
     """Attributes:
-    function: For a method that needs no training, its `module:name` under `tomolens.tasks.classical`.
+    function: For a method that needs no training, its `module:name` under `tomolens.tasks`.
     """
 
     name: str
@@ -48,10 +48,15 @@ _METHODS = [
     Method("edge-multistage", "denoise", "Edge-protecting three-stage network (Guo et al.)"),
     Method("red-cnn", "denoise", "Residual encoder-decoder CNN (Chen et al. 2017)"),
     Method("wgan-vgg", "denoise", "Wasserstein GAN with a VGG loss (Yang et al. 2018)"),
-    Method("bm3d", "denoise", "Block matching and 3D filtering (Dabov et al. 2007)", "filters:bm3d"),
-    Method("k-svd", "denoise", "Sparse coding on a learned dictionary (Elad and Aharon 2006)", "ksvd:ksvd"),
-    Method("nlm", "denoise", "Non-local means (Buades et al. 2005)", "filters:non_local_means"),
-    Method("tv", "denoise", "Total variation (Chambolle 2004)", "filters:total_variation"),
+    Method("bm3d", "denoise", "Block matching and 3D filtering (Dabov et al. 2007)", "denoise.filters:bm3d"),
+    Method(
+        "k-svd",
+        "denoise",
+        "Sparse coding on a learned dictionary (Elad and Aharon 2006)",
+        "denoise.ksvd:ksvd",
+    ),
+    Method("nlm", "denoise", "Non-local means (Buades et al. 2005)", "denoise.filters:non_local_means"),
+    Method("tv", "denoise", "Total variation (Chambolle 2004)", "denoise.filters:total_variation"),
     Method("upscale", "upscale", "Tomolens's default upscaler in the plane"),
     Method("srcnn", "upscale", "Three-layer super-resolution CNN (Dong et al. 2016), as studied on CT"),
     Method("msrgan", "upscale", "Multi-scale residual GAN with a distance-transform loss"),
@@ -60,16 +65,19 @@ _METHODS = [
     Method("srgan", "upscale", "Super-resolution GAN (Ledig et al. 2017)"),
     Method("gan-circle", "upscale", "Cycle-consistent Wasserstein GAN (You et al. 2020)"),
     Method("ctf", "upscale", "CTF-style: dictionary regression, then self-example refinement"),
-    Method("bicubic", "upscale", "Bicubic interpolation", "interpolation:unchanged"),
+    Method("bicubic", "upscale", "Bicubic interpolation", "upscale.interpolation:unchanged"),
     Method("upscale-slices", "upscale-slices", "Tomolens's default upscaler across slices"),
     Method(
-        "cubic", "upscale-slices", "Cubic spline interpolation across slices", "interpolation:cubic_slices"
+        "cubic",
+        "upscale-slices",
+        "Cubic spline interpolation across slices",
+        "upscale.interpolation:cubic_slices",
     ),
-    Method("nodules", "nodules", "Tomolens's nodule finder, a 3D U-Net that searches the lungs"),
-    Method("nodule-patches", "nodule-patches", "Tomolens's second opinion on a nodule candidate, a 2D CNN"),
+    Method("nodules", "nodules", "Tomolens's nodule detector, a 3D U-Net that searches the lungs"),
+    Method("nodule-patches", "nodule-patches", "Tomolens's false-positive reduction for nodules, a 2D CNN"),
     Method("nodule-cnn", "nodule-patches", "14-layer CNN that tells nodules from other marks"),
     Method("nodule-outline", "nodule-outline", "Tomolens's nodule outliner, a 3D U-Net"),
-    Method("bones", "bones", "Tomolens's bone lesion finder, a 3D U-Net"),
+    Method("bones", "bones", "Tomolens's bone lesion detector, a 3D U-Net"),
     Method("bone-fcn", "bones", "FCN-8s on VGG19 that outlines bone metastases slice by slice"),
 ]
 METHODS = {method.name: method for method in _METHODS}

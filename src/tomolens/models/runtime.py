@@ -14,8 +14,8 @@ from tomolens.core.arrays import Hu
 from tomolens.core.errors import NotFiniteError, TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import in_worker, thread_count
-from tomolens.core.tiling import run_tiled
 from tomolens.models.card import NETWORK_FILE, Card, Decision, Preprocessing
+from tomolens.models.tiling import run_tiled
 
 # Core ML is left out: it computes in half precision, which cannot hold HU.
 _GPU_PROVIDERS = {

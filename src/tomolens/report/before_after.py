@@ -7,17 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from markupsafe import Markup
 
-from tomolens.core.arrays import Array
+from tomolens.core.arrays import Array, spread
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
-from tomolens.core.spread import spread
 from tomolens.metrics.flat_regions import FlatRegions, measure_flat_regions
 from tomolens.report.blocks import Block, Table, Text
-from tomolens.report.model import card_blocks
+from tomolens.report.cards import card_blocks
 from tomolens.report.page import asset, sections, tiles, write_page
 from tomolens.report.planes import MAX_SIDE, Hanging
+from tomolens.report.recorder import Watcher
 from tomolens.report.reformats import Cut, packed_reformat
-from tomolens.report.watching import Watcher
 
 if TYPE_CHECKING:
     from tomolens.models.card import Card

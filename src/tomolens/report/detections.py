@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from tomolens.core.findings import Detection, Finding
-from tomolens.core.marks import Region
-from tomolens.core.parallel import ordered_map
-from tomolens.core.progress import tracked
-from tomolens.io.detections import write_data_files, write_mask_alone
-from tomolens.io.finding_tables import picture_name
+from tomolens.core.parallel import ordered_map, track
+from tomolens.core.regions import Region
 from tomolens.io.names import image_suffix
+from tomolens.io.results.folder import write_data_files, write_mask_alone
+from tomolens.io.results.tables import picture_name
 from tomolens.report.finding_picture import Pictures
 from tomolens.report.finding_views import View, three_views
 from tomolens.report.findings import FindingsPage
@@ -35,7 +34,7 @@ def write_detection(detection: Detection, staged: Path, report: bool = True) -> 
         return views
 
     pairs = list(zip(detection.findings, detection.regions, strict=True))
-    for views in tracked(ordered_map(drawn, pairs), "Draw", len(pairs)):
+    for views in track(ordered_map(drawn, pairs), "Draw", len(pairs)):
         if report:
             page.add(views)
     if report:

@@ -11,7 +11,6 @@ from tomolens.report.drawing import ACCENT, CREDIT, MUTED, PAGE, TEXT, as_png, d
 from tomolens.report.finding_views import View
 
 # By what was sought: the name, level and width of one of the windows in viewer.js.
-WINDOWS = {"nodule": ("Lung", -600, 1500), "bone lesion": ("Bone", 400, 1800)}
 _PANEL, _MARGIN, _HEADING, _LINE_HEIGHT = 360, 14, 48, 18
 _SHOWN = 2 / 3
 _LETTER = "#f0c674"
@@ -23,7 +22,7 @@ class Pictures:
     """Draws the findings of one detection, from any thread."""
 
     def __init__(self, detection: Detection) -> None:
-        window, level_hu, width_hu = WINDOWS[detection.kind]
+        window, level_hu, width_hu = detection.lesion.window
         self._window_hu = (level_hu - width_hu / 2, level_hu + width_hu / 2)
         self._large, self._small = ImageFont.load_default(19), ImageFont.load_default(13)
         self._font_lock = Lock()

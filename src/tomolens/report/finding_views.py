@@ -10,8 +10,8 @@ from skimage.measure import find_contours
 from tomolens.core.arrays import Array
 from tomolens.core.findings import Finding
 from tomolens.core.geometry import Geometry
-from tomolens.core.marks import Region
 from tomolens.core.padding import PADDING_HU
+from tomolens.core.regions import Region
 from tomolens.core.resample import runs
 from tomolens.core.scan import Scan
 from tomolens.report.planes import PATIENT_PLANES, Hanging

@@ -8,18 +8,17 @@ import numpy as np
 from markupsafe import Markup
 
 from tomolens.core.findings import Detection, Finding, name_of
-from tomolens.io.finding_tables import CSV_FILE, picture_name
 from tomolens.io.names import NOT_ASSESSED_FILE
+from tomolens.io.results.tables import CSV_FILE, picture_name
 from tomolens.report.blocks import Block, Text
-from tomolens.report.finding_picture import WINDOWS, described
+from tomolens.report.cards import card_blocks
+from tomolens.report.finding_picture import described
 from tomolens.report.finding_views import View, overview
-from tomolens.report.model import card_blocks
 from tomolens.report.page import asset, sections, tiles, write_page
 from tomolens.report.planes import packed_plane
 
 # With the longest table, these leave over a megabyte of the 15 for the cards, script and style.
 _PICTURE_BYTES, _MOST_ROWS = 12_000_000, 2000
-_TITLES = {"nodule": "Lung nodules", "bone lesion": "Bone lesions"}
 _TEXT_COLUMNS = ("Type", "Side")
 
 
@@ -43,7 +42,7 @@ class FindingsPage:
             self._pictures.append({"views": packed, "place": np.round(place, 4).tolist()})
 
     def write(self, path: Path) -> None:
-        detection, title = self._detection, _TITLES[self._detection.kind]
+        detection, title = self._detection, self._detection.lesion.title
         listed = detection.findings[:_MOST_ROWS]
         summary, details = self._summary(), sections(self._details())
         style = asset("viewer.css") + asset("findings.css")
@@ -52,7 +51,7 @@ class FindingsPage:
             return
         headings, *rows = detection.table()
         viewer = asset("findings.html").format(
-            window=WINDOWS[detection.kind][0],
+            window=detection.lesion.window.name,
             head=Markup().join(
                 Markup('<th scope="col"{}><button type="button">{}</button></th>').format(
                     _aligned(name), name
@@ -77,7 +76,7 @@ class FindingsPage:
                 ("Largest", f"{max(one.diameter_mm for one in detection.findings):.1f}", "mm"),
                 ("Total volume", f"{detection.total_volume_mm3:,.0f}", "mm³"),
             ]
-        figures.append(("Least score kept", f"{detection.min_score:.3g}", ""))
+        figures.append(("Threshold kept", f"{detection.min_score:.3g}", ""))
         notes = list(detection.notes)
         if detection.not_assessed:
             figures.append(("Not assessed", f"{detection.not_assessed_mm3 / 1000:,.1f}", "ml"))

@@ -3,7 +3,7 @@
 from tomolens.models.card import Card
 from tomolens.models.registry import METHODS
 from tomolens.report.blocks import Table, Text
-from tomolens.report.model import card_blocks
+from tomolens.report.cards import card_blocks
 from tomolens.report.tables import markdown
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from tomolens.core.arrays import Array, Hu
-from tomolens.core.interpolation import block_means
+from tomolens.core.arrays import Array, Hu, block_means
 from tomolens.core.padding import without_padding
 from tomolens.core.scan import Scan
 from tomolens.simulate.noise import KERNEL_FREQUENCIES, NoiseModel, filtered, level_in_body

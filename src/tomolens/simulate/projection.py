@@ -8,8 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft, sparse
 
-from tomolens.core.arrays import Array, Hu
-from tomolens.core.interpolation import block_means
+from tomolens.core.arrays import Array, Hu, block_means
 
 WATER_PER_MM = 0.019
 # Tube current modulation, the bow-tie filter and the scanner's own smoothing of starved rays all even out

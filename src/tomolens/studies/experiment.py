@@ -14,6 +14,7 @@ from tomolens.io.output import write_atomically
 from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block
 from tomolens.report.results import write_results
+from tomolens.tasks import task_data_for
 from tomolens.training.recipe import Recipe, load_recipe
 from tomolens.training.run_folder import RunFolder
 
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     """A run's model or, with a `status` other than "finished", why there is none."""
 
     status: str
@@ -35,7 +36,7 @@ class Outcome:
 class Experiment:
     """Trains variants from fresh weights under `out/runs`, with `settings` applied to every one.
 
-    `cohort` is what the kit of their task opens.
+    `cohort` is what their task's `TaskData` opens.
     """
 
     def __init__(self, cohort: list[Any], out: Path, settings: Mapping[str, Any]) -> None:
@@ -50,7 +51,7 @@ class Experiment:
         fresh = {"start_from": "", "cache": str(self.out / "cache")}
         return load_recipe(name, {**fresh, **self.settings, **(changes or {})})
 
-    def run(self, label: str, recipe: Recipe) -> Outcome:
+    def run(self, label: str, recipe: Recipe) -> RunResult:
         """Train, resume or just load the run. Equal recipes share one run, whatever their labels."""
         from tomolens.training.train import train
 
@@ -63,15 +64,15 @@ class Experiment:
         if record is None or record.status == "unfinished":
             log.info("%s, in %s", label, folder.path)
             try:
-                train(recipe, self.cohort, folder.path)
+                train(recipe, task_data_for(recipe.task, recipe.method), self.cohort, folder.path)
             # PyTorch reports exhausted memory, and a setting that its layers cannot take, in these ways.
             except (TomolensError, RuntimeError, MemoryError, ValueError) as error:
                 log.warning("%s failed: %s", label, error)
                 record = folder.record()
-                return Outcome(record.status if record and record.message else "failed", message=str(error))
+                return RunResult(record.status if record and record.message else "failed", message=str(error))
         elif record.status != "finished":
-            return Outcome(record.status, message=record.message)
-        return Outcome("finished", Model.from_folder(folder.path), f"runs/{name}", folder)
+            return RunResult(record.status, message=record.message)
+        return RunResult("finished", Model.from_folder(folder.path), f"runs/{name}", folder)
 
     def finish(self, title: str, blocks: Sequence[Block]) -> None:
         from tomolens.datasets.cache import release_files
@@ -81,7 +82,7 @@ class Experiment:
         shutil.rmtree(self.out / "cache", ignore_errors=True)
 
 
-def finished(outcomes: Mapping[str, Outcome]) -> dict[str, Model]:
+def finished(outcomes: Mapping[str, RunResult]) -> dict[str, Model]:
     """The models of the runs that gave one. Refused if none did."""
     models = {label: outcome.model for label, outcome in outcomes.items() if outcome.model}
     if not models:

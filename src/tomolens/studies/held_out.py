@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from tomolens.core.errors import TomolensError
-from tomolens.datasets.patients import listed, public_code
+from tomolens.core.errors import TomolensError, list_names
+from tomolens.datasets.patients import One, public_code
 from tomolens.datasets.splits import known_patients, split_cohort
-from tomolens.datasets.subjects import One
 from tomolens.models.runtime import Model
 
 _SPLITS = ("train", "validation", "test", "all")
@@ -28,7 +27,7 @@ def unseen(cohort: list[One], models: Sequence[Model], split: str | None) -> tup
     seen = known_patients(chosen, keys)
     if not seen:
         return chosen, _unchecked(chosen, models)
-    names = listed(seen)
+    names = list_names(seen)
     if split not in (None, "test"):
         return chosen, [f"A model was trained on {names}, so these scores flatter it."]
     left = [series for series in chosen if series.patient not in seen]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,13 +12,13 @@ import numpy as np
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.splits import split_cohort
+from tomolens.models.card import Score
 from tomolens.report.blocks import Block, Cell, Figure, Table, Text
 from tomolens.report.figures import Curve, Plot, line_plot
-from tomolens.studies.card_scores import columns_of, methods_of, values_of
 from tomolens.studies.comparison import MEASURES
-from tomolens.studies.evaluate import Evaluation, Scoring, evaluate, makes_images
-from tomolens.studies.experiment import Experiment, Outcome, finished
-from tomolens.training.kits import kit_for
+from tomolens.studies.experiment import Experiment, RunResult, finished
+from tomolens.studies.image_scores import Evaluation, Scoring, evaluate, makes_images
+from tomolens.tasks import task_data_for
 from tomolens.training.recipe import Recipe, parse_settings, parse_value
 
 _MEASURES = ("psnr", "ssim", "fsim", "rmse_hu", "fwhm_mm", "seconds")
@@ -30,7 +30,7 @@ class _Runs:
 
     key: str
     values: Sequence[Any]
-    outcomes: Mapping[str, Outcome]
+    outcomes: Mapping[str, RunResult]
 
     @property
     def stem(self) -> str:
@@ -159,7 +159,7 @@ def variants(experiment: Experiment, name: str | Path, key: str, values: Sequenc
     """A recipe for each value, checked now so that a slip of the pen does not surface hours later."""
     recipes = {f"{key}={value}": experiment.recipe(name, {key: value}) for value in values}
     for recipe in recipes.values():
-        kit_for(recipe.task, recipe.method).parse(recipe.data)
+        task_data_for(recipe.task, recipe.method).parse(recipe.data)
     return recipes
 
 
@@ -170,3 +170,21 @@ def _with_validation(experiment: Experiment) -> Experiment:
         raise TomolensError("A sweep needs a validation patient beside those that it trains on.")
     settings = {**experiment.settings, "split.validation_share": 1 / patients}
     return Experiment(experiment.cohort, experiment.out, settings)
+
+
+def columns_of(models: Iterable[Sequence[Score]]) -> list[str]:
+    return list(dict.fromkeys(_heading(score) for scores in models for score in scores))
+
+
+def values_of(scores: Sequence[Score], columns: Sequence[str]) -> list[float | None]:
+    values = {_heading(score): score.value for score in scores}
+    return [values.get(column) for column in columns]
+
+
+def methods_of(models: Iterable[Sequence[Score]]) -> str:
+    """How they were measured, with each sentence once."""
+    return " ".join(dict.fromkeys(score.method for scores in models for score in scores))
+
+
+def _heading(score: Score) -> str:
+    return f"{score.name} ({score.unit})" if score.unit else score.name

@@ -1,45 +1,30 @@
-"""A scan as it would look at a lower dose."""
+"""Low-dose simulation as a task. It has no model, and its physics is in `tomolens.simulate`."""
 
-import numpy as np
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
-from tomolens.core.arrays import Hu
-from tomolens.core.errors import TomolensError
-from tomolens.core.padding import without_padding
-from tomolens.core.planes import in_acquired_plane
-from tomolens.core.scan import Derivation, Scan
-from tomolens.core.units import require_hu
-from tomolens.simulate.dose import matched_noise
-from tomolens.simulate.estimate import TYPICAL_NOISE, estimate_noise
-from tomolens.simulate.noise import added_variance, with_noise
+from annotated_types import Ge, Interval
 
-LOWEST_DOSE = 0.01
+from tomolens.tasks.base import ImageJob, Option
+
+if TYPE_CHECKING:
+    from tomolens.core.scan import Scan
 
 
-def simulate(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
-    """The scan at `dose` times its own, computed as its slices are asked for."""
-    if not LOWEST_DOSE <= dose <= 1:
-        raise TomolensError(f"The dose is a fraction of the scan's own, {LOWEST_DOSE} to 1, not {dose}.")
-    if seed < 0:
-        raise TomolensError(f"The seed must be 0 or more, not {seed}.")
-    require_hu(scan)
-    gain = np.float32(np.sqrt(max(added_variance(dose), 0)))
+@dataclass(frozen=True)
+class Simulate(ImageJob):
+    """Add the noise that a scan would have at a lower dose."""
 
-    def process(slices: Scan) -> Scan:
-        own_noise, pixel_mm = estimate_noise(slices), float(np.mean(slices.geometry.pixel_mm))
+    limits = (
+        "The noise is added to the images, not to the scanner's projections, so it is an approximation.",
+    )
 
-        def compute(index: int) -> Hu:
-            hu = slices.slice(index)
-            filled, padding = without_padding(hu)
-            noise = matched_noise(filled, pixel_mm, own_noise, np.random.default_rng([seed, index]))
-            return np.where(padding, hu, with_noise(hu, gain * noise))
+    dose: Annotated[
+        float, Interval(ge=0.01, le=1), Option("D", "A fraction of the scan's own dose, from 0.01 to 1.")
+    ] = 0.25
+    seed: Annotated[int, Ge(0), Option("N", "Another seed draws other noise.")] = 0
 
-        notes: tuple[str, ...] = ()
-        if own_noise is TYPICAL_NOISE:
-            notes = (
-                "The scan's own noise could not be measured, so its full dose is taken to give "
-                f"{own_noise.level_hu:g} HU with a soft kernel.",
-            )
-        step = Derivation("simulated dose", f"Simulated {dose:g} of the dose, with seed {seed}.")
-        return slices.derived(compute, step, notes=notes)
+    def __call__(self, scan: "Scan") -> "Scan":
+        from tomolens.simulate.dose import simulate
 
-    return in_acquired_plane(scan, process)
+        return simulate(scan, self.dose, self.seed)

@@ -5,28 +5,29 @@ import logging
 from pathlib import Path
 
 from tomolens.datasets.patients import credit_for
+from tomolens.datasets.sampling import DataSettings
 from tomolens.datasets.splits import Split, patients_of
 from tomolens.io.output import write_atomically
 from tomolens.models.card import CARD_FILE, NETWORK_FILE, Card, ScanRange
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import Model, OnnxFunction
 from tomolens.training.export import preprocessing_of, save_tensors, to_onnx
-from tomolens.training.kits import kit_for
-from tomolens.training.recipe import Recipe
 from tomolens.training.run_folder import WEIGHTS_FILE
 from tomolens.training.trainer import Trainer
-from tomolens.training.validation import TrainingFailed, watching_output
+from tomolens.training.validation import TrainingFailed, watch_output
 
 log = logging.getLogger(__name__)
 
 
-def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -> None:
+def publish(
+    trainer: Trainer, settings: DataSettings, split: Split, parent: Card | None, folder: Path
+) -> None:
     """Write the model, the card last: it is what makes the folder a model."""
     recipe, network, validation = trainer.recipe, trainer.learner.network, trainer.validation
     if not all(parameter.isfinite().all() for parameter in network.parameters()):
         raise TrainingFailed("diverged", "its weights are not finite")
     graph, preprocessing = to_onnx(network), preprocessing_of(network)
-    with watching_output(trainer.position.step):
+    with watch_output(trainer.position.step):
         verdict = validation.conclude(Model(recipe.method, recipe.task, OnnxFunction(graph), preprocessing))
     patients = {*patients_of(split.train), *(parent.training_patients if parent else ())}
     keys = set(parent.training_keys if parent else ()).union(*(subject.keys for subject in split.train))
@@ -38,7 +39,7 @@ def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -
         summary=METHODS[recipe.method].summary,
         preprocessing=preprocessing,
         decision=verdict.decision,
-        meant_for=_meant_for(recipe, split, parent),
+        meant_for=_meant_for(settings, split, parent),
         training_patients=sorted(patients),
         validation_patients=patients_of(split.validation),
         training_keys=sorted(keys),
@@ -54,11 +55,11 @@ def publish(trainer: Trainer, split: Split, parent: Card | None, folder: Path) -
     log.info("Finished: %s.", verdict.summary)
 
 
-def _meant_for(recipe: Recipe, split: Split, parent: Card | None) -> ScanRange:
+def _meant_for(settings: DataSettings, split: Split, parent: Card | None) -> ScanRange:
     voxels = [subject.voxel_mm for subject in split.train]
     targets = _range([mm for voxel in voxels for mm in voxel[1:]], [voxel[0] for voxel in voxels])
     ranges = [
-        kit_for(recipe.task, recipe.method).parse(recipe.data).input_range(targets),
+        settings.input_range(targets),
         *([parent.meant_for] if parent else []),
     ]
     return _range([mm for r in ranges for mm in r.pixel_mm], [mm for r in ranges for mm in r.thickness_mm])

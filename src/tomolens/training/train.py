@@ -11,22 +11,21 @@ import torch
 from filelock import FileLock, Timeout
 from lightning_fabric import Fabric
 
-from tomolens.core.errors import TomolensError
+from tomolens.core.errors import TomolensError, list_names
 from tomolens.datasets.cache import release_files
-from tomolens.datasets.patients import listed, short_hash
+from tomolens.datasets.patients import Subject, short_hash
 from tomolens.datasets.sampling import DataSettings, Sampler
 from tomolens.datasets.splits import Split, known_patients, patients_of, split_cohort
-from tomolens.datasets.subjects import Subject
 from tomolens.io.output import require_apart
 from tomolens.models.card import Card
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import Model
 from tomolens.training.export import load_tensors
-from tomolens.training.kits import kit_for
 from tomolens.training.learner import Learner, launch
 from tomolens.training.publish import publish
 from tomolens.training.recipe import Recipe
 from tomolens.training.run_folder import LOCK_FILE, WEIGHTS_FILE, RunFolder, RunRecord
+from tomolens.training.task_data import TaskData
 from tomolens.training.trainer import Trainer
 from tomolens.training.validation import TrainingFailed
 
@@ -38,6 +37,7 @@ log = logging.getLogger(__name__)
 
 def train(
     recipe: Recipe,
+    task_data: TaskData,
     cohort: Sequence[Subject],
     out: Path,
     overwrite: bool = False,
@@ -45,9 +45,9 @@ def train(
 ) -> None:
     """Train, or carry on training, in `out`. A budget in minutes counts from `started`, a monotonic time."""
     started = started or time.monotonic()
-    kit, folder = kit_for(recipe.task, recipe.method), RunFolder(out)
-    settings = kit.parse(recipe.data)
-    split = split_cohort(kit.usable(list(cohort), settings), recipe.split, patients_of(cohort))
+    folder = RunFolder(out)
+    settings = task_data.parse(recipe.data)
+    split = split_cohort(task_data.usable(list(cohort), settings), recipe.split, patients_of(cohort))
     if not split.train:
         raise TomolensError(
             "No patient is left to train on: all are named for validation or testing, "
@@ -71,8 +71,8 @@ def train(
             if fabric.is_global_zero:
                 folder.claim(record, overwrite)
             log.info("%s", _plan(recipe, split, parent, fabric))
-            sampler = kit.sampler(split.train, settings, cache, start)
-            validation = kit.validation(split, settings, cache)
+            sampler = task_data.sampler(split.train, settings, cache, start)
+            validation = task_data.validation(split, settings, cache)
             _require_fit(learner, sampler)
             if fabric.is_global_zero:
                 folder.begin(record, overwrite)
@@ -83,7 +83,7 @@ def train(
             trainer = Trainer(learner, sampler, validation, folder, rate, overhead_seconds)
             trainer.run()
             if fabric.is_global_zero:
-                publish(trainer, split, parent, out)
+                publish(trainer, settings, split, parent, out)
                 _end(folder, record.model_copy(update={"status": "finished"}))
         except TrainingFailed as failure:
             if fabric.is_global_zero:
@@ -127,10 +127,10 @@ def _start_from(learner: Learner, split: Split) -> Model | None:
         ) from error
     if seen := known_patients(split.test, card.training_keys):
         raise TomolensError(
-            f"{card.name} was trained on the test patients {listed(seen)}. Pass --from-scratch."
+            f"{card.name} was trained on the test patients {list_names(seen)}. Pass --from-scratch."
         )
     if seen := known_patients(split.validation, card.training_keys):
-        log.info("Note: %s was trained on %s, so validation flatters it.", card.name, listed(seen))
+        log.info("Note: %s was trained on %s, so validation flatters it.", card.name, list_names(seen))
     return Model.from_folder(folder)
 
 

@@ -8,13 +8,13 @@ from contextlib import closing, nullcontext
 
 import numpy as np
 
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import track
 from tomolens.datasets.sampling import Sampler
 from tomolens.training.curves import Curves
 from tomolens.training.export import as_model, load_tensors, save_tensors
 from tomolens.training.learner import Learner
 from tomolens.training.run_folder import Position, RunFolder
-from tomolens.training.validation import TrainingFailed, Validation, watching_output
+from tomolens.training.validation import TrainingFailed, Validation, watch_output
 
 _POINTS = 100
 # Scores on the way are skipped while they have taken more than this share of the time.
@@ -61,7 +61,7 @@ class Trainer:
         leads = self.fabric.is_global_zero
         with closing(Curves(self.folder, self.position)) if leads else nullcontext() as curves:
             try:
-                for _ in tracked(self._points(curves), "Training", _POINTS):
+                for _ in track(self._points(curves), "Training", _POINTS):
                     pass
             finally:
                 if curves:
@@ -105,7 +105,7 @@ class Trainer:
         message = f"{done:4.0%}  step {self.position.step}"
         if self._validation_seconds <= _VALIDATION_SHARE * self.position.seconds:
             started = self.clock()
-            with watching_output(self.position.step):
+            with watch_output(self.position.step):
                 check = self.validation.check(as_model(self.learner.network, "in training", self.recipe.task))
             curves.add({f"validation/{name}": value for name, value in check.figures.items()})
             message += f"  {check.summary}"

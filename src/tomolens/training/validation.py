@@ -1,10 +1,11 @@
-"""Watching a run: its scores on held-out data, and the ways in which training fails."""
+"""Watching a run: its scores on held-out data, their calibration, and the ways in which training fails."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
+from tomolens.core.arrays import Array
 from tomolens.core.errors import NotFiniteError, TomolensError
 from tomolens.models.card import Decision, Score
 from tomolens.models.runtime import Model
@@ -20,7 +21,7 @@ class TrainingFailed(TomolensError):
 
 
 @contextmanager
-def watching_output(step: int) -> Iterator[None]:
+def watch_output(step: int) -> Iterator[None]:
     """Only the model's own failure ends a run. After another, such as a damaged file, the run can resume."""
     try:
         yield
@@ -51,3 +52,16 @@ class Validation(Protocol):
 
     def conclude(self, model: Model) -> Verdict:
         """Raises `TrainingFailed` for a model that must not be used."""
+
+
+def platt(
+    logits: Array, positive: Array, fewest: int, weights: Array | None = None
+) -> tuple[float, float] | None:
+    """Platt's slope and bias. None with under `fewest` of either class, or if a higher logit is no better."""
+    from sklearn.linear_model import LogisticRegression  # slow to import
+
+    if min(positive.sum(), (~positive).sum()) < fewest:
+        return None
+    fitted = LogisticRegression().fit(logits[:, None], positive, weights)
+    slope = float(fitted.coef_[0, 0])
+    return (slope, float(fitted.intercept_[0])) if slope > 0 else None

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 from pydicom import uid as uids
 
-from tomolens.core.parallel import ordered_map
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import ordered_map, track
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import Elements, standard_vr, tag_of
 from tomolens.io.dicom.encoding import Value, element, encoded, file_start, item, new_uid, public_copy
 from tomolens.io.dicom.origin import Origin, is_uid
-from tomolens.io.dicom.quantising import Stored, quantised
+from tomolens.io.dicom.stored_values import Stored, quantise
 from tomolens.version import __version__
 
 
@@ -71,7 +70,7 @@ def write_series(scan: Scan, folder: Path, label: str) -> int:
             file.write(stored.values.data)
         return stored.clipped
 
-    return sum(tracked(ordered_map(write, range(len(scan))), label, len(scan)))
+    return sum(track(ordered_map(write, range(len(scan))), label, len(scan)))
 
 
 class _Series:
@@ -98,7 +97,7 @@ class _Series:
         nearest = round(place)
         around = {nearest} if abs(place - nearest) < 0.02 else {int(place), int(place) + 1}
         frame, source = self.origin.frames[nearest], self.origin.elements(nearest)
-        stored, sop_uid = quantised(self.scan.slice(index), frame), new_uid()
+        stored, sop_uid = quantise(self.scan.slice(index), frame), new_uid()
         own: dict[str, Value] = {
             "SOPInstanceUID": sop_uid,
             "InstanceNumber": self.numbers[index],

@@ -16,7 +16,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io import limits
 from tomolens.io.entries import Entry
-from tomolens.io.images.stamp import Stamp
+from tomolens.io.images.provenance import Provenance
 
 Compression = Literal["gzip", "bzip2", "zlib"] | None
 NO_ORIENTATION = "The file states no orientation, so left, right, front and back are unknown."
@@ -50,7 +50,7 @@ class Image:
     interleaved: bool = False
     fields: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    stamp: Stamp = field(default_factory=Stamp)
+    provenance: Provenance = field(default_factory=Provenance)
 
     @property
     def size_bytes(self) -> int:

@@ -9,7 +9,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import Image, completed, grid
-from tomolens.io.images.stamp import Stamp
+from tomolens.io.images.provenance import Provenance
 
 _TYPES = {
     **{"MET_CHAR": "i1", "MET_UCHAR": "u1", "MET_SHORT": "i2", "MET_USHORT": "u2"},
@@ -60,28 +60,28 @@ def open_metaimage(entry: Entry) -> Image:
         layers=layers,
         interleaved=channels > 1,
         notes=() if has_spacing else ("The file states no spacing; 1 mm is assumed.",),
-        stamp=Stamp.parsed(fields.get("Comment", "")),
+        provenance=Provenance.parsed(fields.get("Comment", "")),
     )
 
 
-def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], stamp: Stamp) -> bytes:
+def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], provenance: Provenance) -> bytes:
     steps = geometry.affine[:3, 2::-1].T
     spacing = np.linalg.norm(steps, axis=1)
 
-    def listed(values: Any) -> str:
+    def list_names(values: Any) -> str:
         return " ".join(map(repr, np.ravel(values).tolist()))
 
     fields = {
-        "Comment": stamp.line,
+        "Comment": provenance.line,
         "ObjectType": "Image",
         "NDims": 3,
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": False,
-        "TransformMatrix": listed(steps / spacing[:, None]),
-        "Offset": listed(geometry.positions_mm[0]),
-        "ElementSpacing": listed(spacing),
-        "DimSize": listed(geometry.shape[::-1]),
+        "TransformMatrix": list_names(steps / spacing[:, None]),
+        "Offset": list_names(geometry.positions_mm[0]),
+        "ElementSpacing": list_names(spacing),
+        "DimSize": list_names(geometry.shape[::-1]),
         "ElementType": next(name for name, code in _TYPES.items() if code == dtype.str[1:]),
         "ElementDataFile": "LOCAL",
     }

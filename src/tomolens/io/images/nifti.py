@@ -9,7 +9,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, completed, decompressed, grid
-from tomolens.io.images.stamp import Stamp
+from tomolens.io.images.provenance import Provenance
 from tomolens.io.itk_snap import squared
 
 _FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -39,11 +39,11 @@ def open_nifti(entry: Entry) -> Image:
         intercept=intercept or 0.0,
         layers=layers,
         notes=notes,
-        stamp=Stamp.parsed(header["descrip"].item().decode("latin-1")),
+        provenance=Provenance.parsed(header["descrip"].item().decode("latin-1")),
     )
 
 
-def nifti_header(geometry: Geometry, dtype: np.dtype[Any], stamp: Stamp) -> bytes:
+def nifti_header(geometry: Geometry, dtype: np.dtype[Any], provenance: Provenance) -> bytes:
     import nibabel
 
     header = nibabel.Nifti1Header(endianness="<")
@@ -51,15 +51,15 @@ def nifti_header(geometry: Geometry, dtype: np.dtype[Any], stamp: Stamp) -> byte
     header.set_data_dtype(dtype)
     header.set_xyzt_units("mm")
     header.set_data_offset(header.single_vox_offset)
-    header["descrip"] = stamp.line
+    header["descrip"] = provenance.line
     affine = _FLIP @ geometry.affine[:, [2, 1, 0, 3]]
     header.set_sform(affine, "scanner")
     # A qform cannot shear. With none, a reader that ignores the sform's shear refuses instead of erring.
     header.set_qform(affine, "unknown" if is_sheared(geometry) else "scanner")
-    if stamp.for_itk and is_sheared(geometry):
+    if provenance.for_itk and is_sheared(geometry):
         header.set_qform(_FLIP @ squared(geometry).affine[:, [2, 1, 0, 3]], "scanner")
     # Programs differ on a file with neither form, so it stays one, to lie on its source in each of them.
-    if stamp.unoriented and np.allclose(affine, _assumed(header)):
+    if provenance.unoriented and np.allclose(affine, _assumed(header)):
         header["sform_code"] = header["qform_code"] = 0
     return header.binaryblock + bytes(4)
 

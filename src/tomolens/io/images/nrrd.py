@@ -10,7 +10,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, completed, grid
-from tomolens.io.images.stamp import Stamp
+from tomolens.io.images.provenance import Provenance
 
 _SIGNS_TO_LPS = {
     **dict.fromkeys(("left-posterior-superior", "lps"), (1, 1, 1)),
@@ -68,7 +68,7 @@ def open_nrrd(entry: Entry) -> Image:
         interleaved=bool(spatial[0]),
         fields={key: value for key, value in header.items() if isinstance(value, str)},
         notes=notes,
-        stamp=Stamp.parsed(lines[1]),
+        provenance=Provenance.parsed(lines[1]),
     )
 
 
@@ -85,11 +85,11 @@ def _steps(header: Mapping[str, Any]) -> tuple[Array, tuple[str, ...]]:
     return np.eye(len(header["sizes"])), (NO_ORIENTATION, "The file states no spacing; 1 mm is assumed.")
 
 
-def nrrd_header(geometry: Geometry, dtype: np.dtype[Any], stamp: Stamp) -> bytes:
+def nrrd_header(geometry: Geometry, dtype: np.dtype[Any], provenance: Provenance) -> bytes:
     k, j, i, origin = ("({!r},{!r},{!r})".format(*column) for column in geometry.affine[:3].T.tolist())
     lines = [
         "NRRD0004",
-        f"# {stamp.line}",
+        f"# {provenance.line}",
         f"type: {_TYPE_NAMES.get(dtype.name, dtype.name)}",
         "dimension: 3",
         "space: left-posterior-superior",

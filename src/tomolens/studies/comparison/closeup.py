@@ -70,13 +70,13 @@ class Closeup:
         errors = {name: other - reference for name, (reference, other) in pairs.items() if name != REFERENCE}
         limit_hu = max(1, *(math.ceil(4 * np.sqrt(np.mean(error**2))) for error in errors.values()))
         filled = {name: without_padding(hu)[0] for name, hu in slices.items()}
-        marks = f"{where}. Yellow: the ROI." + (" Blue: the profile's line." if self.line else "")
+        annotations = f"{where}. Yellow: the ROI." + (" Blue: the profile's line." if self.line else "")
         whole, zoomed = (
             slice_panels(filled, self.geometry, window_hu, zoom, self.roi, self.line)
             for zoom in (None, self.zoom)
         )
         figures = [
-            Figure("side-by-side", "Side by side", whole, marks),
+            Figure("side-by-side", "Side by side", whole, annotations),
             Figure("zoom", "Zoomed", zoomed, f"{where}, enlarged without interpolation."),
             Figure(
                 "difference",

@@ -7,10 +7,12 @@ import numpy as np
 
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
-from tomolens.core.parallel import ordered_map, thread_count
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import ordered_map, thread_count, track
+from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
+from tomolens.core.units import require_hu
 from tomolens.datasets.cohort import Case
+from tomolens.datasets.pairs import align
 from tomolens.metrics.conventions import RED_CNN, Convention
 from tomolens.metrics.fsim import fsim
 from tomolens.metrics.image import psnr, rmse_hu, ssim
@@ -62,7 +64,7 @@ def compare_methods(
             for number, case in enumerate(cases)
             for result in _scored(case, name, method, convention, repeats)
         )
-        for number, index, hu, scores in tracked(stream, f"Scoring {name}", len(slices)):
+        for number, index, hu, scores in track(stream, f"Scoring {name}", len(slices)):
             if index == closeups[number].index:
                 scores |= closeups[number].measure(hu)
                 if number == pictured:
@@ -117,3 +119,28 @@ def _scored(
         if repeats:
             computed.update({index: watch.timed(output.slice, index) for index in batch})
         yield from ordered_map(score, batch)
+
+
+def compare_scans(
+    reference: Scan,
+    others: Mapping[str, Scan],
+    convention: Convention = RED_CNN,
+    placement: Placement | None = None,
+) -> Comparison:
+    """Score each named scan, matched to the reference by position. One that does not line up is refused."""
+    reference = as_acquired(reference)
+    _lined_up(REFERENCE, reference, reference)
+    methods = {name: _giving(_lined_up(name, scan, reference)) for name, scan in others.items()}
+    return compare_methods([Case("1", "the scan", reference, reference)], methods, convention, placement, 0)
+
+
+def _lined_up(name: str, scan: Scan, reference: Scan) -> Scan:
+    try:
+        require_hu(scan)
+        return align(reference, scan)[1]
+    except TomolensError as error:
+        raise TomolensError(f"{name}: {error}") from error
+
+
+def _giving(scan: Scan) -> Method:
+    return lambda _: scan

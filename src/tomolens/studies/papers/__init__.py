@@ -1,6 +1,6 @@
 """Each paper's experiments. A module here is named after its paper, and has `TITLE` and `reproduce`.
 
-`reproduce(experiment, test, scoring)` gets the test patients as the kit of the paper's task opens them.
+`reproduce(experiment, test, scoring)` gets the test patients as the paper's `TaskData` opens them.
 """
 
 from importlib import import_module
@@ -8,8 +8,8 @@ from importlib import import_module
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.splits import split_cohort
 from tomolens.report.blocks import Block
-from tomolens.studies.evaluate import Scoring
 from tomolens.studies.experiment import Experiment
+from tomolens.studies.image_scores import Scoring
 
 PAPERS = ("edge-multistage", "srcnn", "msrgan", "nodule-cnn", "bone-fcn")
 

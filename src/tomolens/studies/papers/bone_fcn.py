@@ -10,22 +10,21 @@ import numpy as np
 
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
-from tomolens.core.parallel import ordered_map
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import ordered_map, track
 from tomolens.datasets.labelled import Labelled
-from tomolens.datasets.lesion_slices import SliceData, any_outlined, lesion_slices
 from tomolens.datasets.splits import patients_of
-from tomolens.datasets.volume_patches import Cached
 from tomolens.io.tables import read_csv
 from tomolens.metrics.segmentation import LesionOverlaps, PixelTally
 from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block, Cell, Figure, Table, Text
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.report.overlays import WINDOW_HU, overlay, overlay_sheet
-from tomolens.studies.evaluate import Scoring, methods_table
-from tomolens.studies.experiment import Experiment, Outcome, finished
-from tomolens.studies.held_out import listed
-from tomolens.training.kits.bone_fcn import FCN
+from tomolens.studies.experiment import Experiment, RunResult, finished
+from tomolens.studies.held_out import list_names
+from tomolens.studies.image_scores import Scoring, methods_table
+from tomolens.tasks.bones.fcn_data import SliceData, any_outlined, lesion_slices
+from tomolens.tasks.bones.fcn_training import FCN
+from tomolens.tasks.detection.patches import Cached
 
 TITLE = "The bone metastasis FCN, reproduced"
 
@@ -53,7 +52,7 @@ class Segmented:
         pixels = PixelTally()
         return cls(
             pixels,
-            reduce(add, (_case(model, scan, pixels) for scan in tracked(scans, "Scoring", len(scans)))),
+            reduce(add, (_case(model, scan, pixels) for scan in track(scans, "Scoring", len(scans)))),
         )
 
 
@@ -96,10 +95,10 @@ def reproduce(experiment: Experiment, test: list[Labelled], scoring: Scoring) ->
     slices = sum(len(scan["index"]) for scan in scans)
     data = (
         f"{lesions} {kind} lesions in the {slices} slices that hold one; "
-        f"test patients: {listed(patients_of(kept))}. Preset: {base.preset or 'paper'}."
+        f"test patients: {list_names(patients_of(kept))}. Preset: {base.preset or 'paper'}."
     )
     if dropped := sorted({*patients_of(test)} - {*patients_of(kept)}):
-        data += f" Left out, for metal or for want of a mask: {listed(dropped)}."
+        data += f" Left out, for metal or for want of a mask: {list_names(dropped)}."
     data += "".join(f" {label} {run.status}: {run.message}" for label, run in runs.items() if not run.model)
     curves = [Curve(label, _IOUS, [*map(one.lesions.sensitivity, _IOUS)]) for label, one in results.items()]
     return [
@@ -193,7 +192,7 @@ def _overlays(models: Mapping[str, Model], scans: Sequence[Cached], kind: str) -
     )
 
 
-def _training(runs: Mapping[str, Outcome]) -> Figure:
+def _training(runs: Mapping[str, RunResult]) -> Figure:
     tables = {label: read_csv(run.folder.curves) for label, run in runs.items() if run.folder}
     plots = []
     for name, title in (("network/area", "Loss"), ("validation/sensitivity", "Validation pixel sensitivity")):

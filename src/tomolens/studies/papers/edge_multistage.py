@@ -3,11 +3,11 @@
 from importlib.util import find_spec
 
 from tomolens.datasets.cohort import Series
+from tomolens.models.loading import load_model
 from tomolens.report.blocks import Block
-from tomolens.studies.evaluate import Scoring
 from tomolens.studies.experiment import Experiment
-from tomolens.studies.papers.contest import OURS, Variant, hold_contest
-from tomolens.tasks.catalogue import load_model
+from tomolens.studies.image_scores import Scoring
+from tomolens.studies.papers.comparison import OURS, Variant, compare_variants
 
 TITLE = "The edge-protecting multi-stage denoiser, reproduced"
 
@@ -29,7 +29,7 @@ def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> l
         del classical["BM3D"]
         notes.append("BM3D is left out, because the bm3d extra is not installed.")
     untrained = {label: load_model(name) for label, name in classical.items()}
-    contest = hold_contest(experiment, _BASELINES | _ABLATION, untrained, test, scoring, notes)
+    contest = compare_variants(experiment, _BASELINES | _ABLATION, untrained, test, scoring, notes)
     measures = ("psnr", "ssim", "rmse_hu", "seconds")
     return [
         contest.table(

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tomolens.core.arrays import Array
+from tomolens.core.arrays import Array, spread
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
-from tomolens.core.spread import spread
 from tomolens.datasets.cohort import Series
 from tomolens.metrics.distributions import frechet_distance, inception_score, pyramid_distance
 from tomolens.report.blocks import Block, Cell, Table
-from tomolens.studies.evaluate import Evaluation, Scoring
 from tomolens.studies.experiment import Experiment
-from tomolens.studies.papers.contest import OURS, Contest, Variant, hold_contest
+from tomolens.studies.image_scores import Evaluation, Scoring
+from tomolens.studies.papers.comparison import OURS, PaperComparison, Variant, compare_variants
 
 TITLE = "MSRGAN, reproduced"
 
@@ -33,7 +32,7 @@ _TILE, _MOST_SLICES = 128, 16
 
 
 def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> list[Block]:
-    contest = hold_contest(experiment, _BASELINES | _ABLATION, {}, test, scoring)
+    contest = compare_variants(experiment, _BASELINES | _ABLATION, {}, test, scoring)
     evaluation, measures = contest.evaluation, ("psnr", "ssim", "fsim", "seconds")
     rows = [evaluation.baseline, *_BASELINES, "MSRGAN", OURS]
     dropped = "Without the squared error (-m), the VGG term (-v) or the distance term (-d)."
@@ -46,7 +45,7 @@ def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> l
     ]
 
 
-def _lead(contest: Contest) -> list[Table]:
+def _lead(contest: PaperComparison) -> list[Table]:
     comparison = contest.evaluation.comparison
     others = [label for label in _BASELINES if label in comparison.methods]
     if "MSRGAN" not in comparison.methods or not others:

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tomolens.datasets.patch_examples import PatchSet
 from tomolens.datasets.splits import known_patients
 from tomolens.io.tables import read_csv
 from tomolens.metrics.classes import MEASURES
+from tomolens.models.loading import load_model
 from tomolens.report.blocks import Block, Cell, Figure, Table
 from tomolens.report.figures import Curve, Plot, line_plot
-from tomolens.studies import patch_scores
-from tomolens.studies.evaluate import Scoring, methods_table
-from tomolens.studies.experiment import Experiment, Outcome, finished
-from tomolens.studies.papers.contest import OURS
-from tomolens.tasks.catalogue import load_model
+from tomolens.studies.experiment import Experiment, RunResult, finished
+from tomolens.studies.image_scores import Scoring, methods_table
+from tomolens.studies.papers.comparison import OURS
+from tomolens.tasks.nodules import classifier_scores
+from tomolens.tasks.nodules.patch_examples import PatchSet
 from tomolens.training.recipe import Recipe
 
 TITLE = "The 14-layer nodule CNN, reproduced"
@@ -35,9 +35,9 @@ _WEIGHTS = {1: (1e-6, 1e-5, 1e-4), 2: (1e-5, 1e-4, 1e-3)}
 
 def reproduce(experiment: Experiment, test: list[PatchSet], scoring: Scoring) -> list[Block]:
     base = experiment.recipe("nodule-cnn")
-    runs: dict[str, Outcome] = {}
+    runs: dict[str, RunResult] = {}
 
-    def run(augmented: bool, power: int = 2, weight: float = 0.0) -> Outcome:
+    def run(augmented: bool, power: int = 2, weight: float = 0.0) -> RunResult:
         label = ("Augmented" if augmented else "Plain") + (f", L{power} x {weight:g}" if weight else "")
         changes = {"updates.network.losses.penalty": {"power": power, "weight": weight}}
         recipe = experiment.recipe("nodule-cnn", changes | ({} if augmented else _unaugmented(base)))
@@ -58,7 +58,7 @@ def reproduce(experiment: Experiment, test: list[PatchSet], scoring: Scoring) ->
     else:
         models[OURS] = ours
         note += f" The {OURS} is the shipped model, which had more data and compute than the others."
-    results = patch_scores.classify_all(models, test)
+    results = classifier_scores.classify_all(models, test)
     rows: list[list[Cell]] = [
         [label, *map(results[label].value, MEASURES), _PAPER.get(label)]
         if label in results
@@ -68,11 +68,11 @@ def reproduce(experiment: Experiment, test: list[PatchSet], scoring: Scoring) ->
     note += " The paper had its own patches, 65% of them nodules, so its accuracy is not comparable."
     columns = ["Method", *MEASURES, "The paper's accuracy"]
     return [
-        Table("variants", "The six variants", columns, rows, f"{patch_scores.caption(results)} {note}"),
+        Table("variants", "The six variants", columns, rows, f"{classifier_scores.caption(results)} {note}"),
         _choice(runs, variants),
         _figure("rate", "Learning rate", "rate", plain, augmented),
         _figure("accuracy", "Validation accuracy", _ACCURACY, plain, augmented),
-        *patch_scores.details(results),
+        *classifier_scores.details(results),
         methods_table(models),
     ]
 
@@ -87,13 +87,13 @@ def _unaugmented(base: Recipe) -> dict[str, Any]:
     return changes | ({"epochs": base.epochs / 2} if base.epochs else {})
 
 
-def _validated(outcome: Outcome, measure: str) -> float | None:
+def _validated(outcome: RunResult, measure: str) -> float | None:
     model = outcome.model
     scores = model.card.scores if model and model.card else []
     return next((score.value for score in scores if score.name == measure), None)
 
 
-def _choice(runs: Mapping[str, Outcome], variants: Mapping[str, Outcome]) -> Table:
+def _choice(runs: Mapping[str, RunResult], variants: Mapping[str, RunResult]) -> Table:
     rows: list[list[Cell]] = [
         [
             label,
@@ -109,7 +109,7 @@ def _choice(runs: Mapping[str, Outcome], variants: Mapping[str, Outcome]) -> Tab
     return Table("validation", "Every run on the validation patients", columns, rows, caption)
 
 
-def _figure(name: str, title: str, curve: str, *sides: Mapping[str, Outcome]) -> Figure:
+def _figure(name: str, title: str, curve: str, *sides: Mapping[str, RunResult]) -> Figure:
     """The paper's two panels. Each penalty keeps its colour in both."""
     plots = []
     for heading, outcomes in zip(("Without augmentation", "With augmentation"), sides, strict=True):

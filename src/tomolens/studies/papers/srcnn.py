@@ -5,8 +5,8 @@ from dataclasses import replace
 from tomolens.datasets.cohort import Series
 from tomolens.metrics.conventions import CONVENTIONS
 from tomolens.report.blocks import Block, Cell, Table
-from tomolens.studies.evaluate import Scoring, evaluate
 from tomolens.studies.experiment import Experiment, finished
+from tomolens.studies.image_scores import Scoring, evaluate
 from tomolens.studies.sweep import Sweep, variants
 
 TITLE = "SRCNN on CT, reproduced"

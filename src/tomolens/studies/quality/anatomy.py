@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from tomolens.core.arrays import spread
 from tomolens.core.errors import TomolensError
-from tomolens.core.planes import as_acquired
+from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
-from tomolens.core.spread import spread
 from tomolens.core.units import require_hu
+from tomolens.simulate.dose import simulate
 from tomolens.studies.quality.lesion_tasks import SIZES_MM, TARGET_MM, LesionResult, LesionTasks
 from tomolens.studies.quality.lesions import room_for, scatter, square_pixel_mm
 from tomolens.studies.quality.process import Process, on_grid_of
-from tomolens.tasks.simulate import simulate
 
 # Anatomy hides a lesion as noise does, so this is stronger than the phantom's.
 TARGET_HU = -20.0

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tomolens.core.arrays import Array, Hu
-from tomolens.core.regrid import section
+from tomolens.core.grids import section
 from tomolens.core.scan import Scan
 from tomolens.metrics.observer import Trial, count_spots, hotelling_trial, laguerre_gauss
 from tomolens.simulate.lesions import disc

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tomolens.core.arrays import Hu
+from tomolens.core.arrays import Hu, block_means
 from tomolens.core.errors import TomolensError
-from tomolens.core.interpolation import block_means
 from tomolens.core.scan import Scan
 
 Process = Callable[[Scan], Scan]

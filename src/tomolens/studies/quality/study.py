@@ -2,8 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from functools import partial
-from pkgutil import resolve_name
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
@@ -12,6 +10,8 @@ from tomolens.studies.quality.anatomy import Anatomy
 from tomolens.studies.quality.phantom import Phantom
 from tomolens.studies.quality.process import Process
 from tomolens.studies.quality.results import Pair, Quality
+from tomolens.tasks import TASKS
+from tomolens.tasks.base import ImageJob, Job
 
 logger = logging.getLogger(__name__)
 
@@ -56,9 +56,10 @@ def measure_quality(
 
 def process_of(model: Model) -> Process:
     """A denoiser or an upscaler as its command runs it."""
-    if model.task not in ("denoise", "upscale"):
+    job = TASKS[model.task].job if model.task in TASKS else Job
+    if not issubclass(job, ImageJob):
         raise TomolensError(f"{model.name} is for {model.task}; quality measures denoisers and upscalers.")
-    return partial(resolve_name(f"tomolens.tasks.{model.task}:{model.task}"), model=model)
+    return job(model=model)  # type: ignore[call-arg]
 
 
 def _unchanged(scan: Scan) -> Scan:

@@ -7,10 +7,10 @@ import secrets
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tomolens.core.arrays import spread
 from tomolens.core.errors import TomolensError
-from tomolens.core.progress import tracked
+from tomolens.core.parallel import track
 from tomolens.core.scan import Scan
-from tomolens.core.spread import spread
 from tomolens.report.page import asset, write_page
 from tomolens.report.planes import MAX_SIDE, Hanging, packed_slice
 from tomolens.studies.reader_study.images import covered_slices, on_one_grid
@@ -51,7 +51,7 @@ def create_study(
     hanging = Hanging.of(reference.geometry.row_step_mm, reference.geometry.column_step_mm)
     references: dict[int, object] = {}
     pictures: dict[tuple[str, int], object] = {}
-    for index in tracked(chosen, "Prepare", len(chosen)):
+    for index in track(chosen, "Prepare", len(chosen)):
         indices = [index, *(match[index] for match in matches.values())]
         images, grid = on_one_grid([reference, *methods.values()], indices)
         references[index], *others = (packed_slice(hu, grid, 0, hanging) for hu in images)

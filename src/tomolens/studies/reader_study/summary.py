@@ -5,8 +5,9 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean, stdev
 
+import numpy as np
+
 from tomolens.report.blocks import Block, Cell, Table, Text
-from tomolens.studies.reader_study.agreement import quadratic_kappa
 from tomolens.studies.reader_study.key import CRITERIA, Key
 from tomolens.studies.reader_study.scores import Question, Scores, read_scores
 
@@ -87,3 +88,13 @@ def _pair_agreement(
     kappa = quadratic_kappa([first[question] for question in both], [second[question] for question in both])
     apart = [abs(first[question] - second[question]) for question in both]
     return [len(both), kappa, *(100 * fmean(gap <= most for gap in apart) for most in (0, 1))]
+
+
+def quadratic_kappa(first: Sequence[int], second: Sequence[int]) -> float:
+    """Cohen's kappa with quadratic weights (Psychol Bull 70:213, 1968); NaN if all grades are the same.
+
+    It is 1 minus the mean squared difference over what it would be if the grades were paired by chance.
+    """
+    a, b = np.asarray(first, float), np.asarray(second, float)
+    by_chance = a.var() + b.var() + (a.mean() - b.mean()) ** 2
+    return float(1 - np.mean((a - b) ** 2) / by_chance) if by_chance else float("nan")

@@ -1,1 +1,0 @@
-"""Finding organs by their HU and shape, without a network."""

@@ -1,0 +1,1 @@
+"""The files of a result with findings: tables, masks, and DICOM objects."""

@@ -1,0 +1,112 @@
+"""Write a mask as a binary DICOM Segmentation."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import highdicom
+import numpy as np
+from highdicom.color import CIELabColor
+from highdicom.seg import Segmentation, SegmentDescription
+from pydicom.sr.coding import Code
+
+from tomolens.core.concepts import LesionKind
+from tomolens.core.findings import Finding, Mask
+from tomolens.core.scan import Scan
+from tomolens.io.dicom.encoding import decimal, new_uid
+from tomolens.io.itk_snap import label_colour
+from tomolens.io.names import expand_path
+from tomolens.io.results.evidence import (
+    EQUIPMENT,
+    Evidence,
+    finding_name,
+    short_text,
+    tracking_uid,
+)
+from tomolens.version import __version__
+
+_ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically abnormal structure")
+_ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+
+
+def write_seg(
+    scan: Scan,
+    mask: Mask,
+    kind: LesionKind,
+    findings: Sequence[Finding],
+    path: str | PathLike[str],
+    algorithm: str,
+    comment: str = "",
+) -> Path:
+    """One segment a label, numbered from 1 in the labels' order, each frame referring to its source slice.
+
+    An empty mask gives one empty segment, since the format needs one.
+
+    Args:
+        scan: Read from DICOM; `mask` must be on its grid.
+        algorithm: The model's name.
+        comment: What must be said with the result. It goes in Image Comments and each segment's description.
+    """
+    evidence = Evidence(scan, mask)
+    # Only the slices in use: highdicom visits every slice that it is given, once for each segment.
+    indices = np.flatnonzero(mask.labels.any(axis=(1, 2))).tolist() or [len(mask.labels) // 2]
+    planes = mask.labels[indices]
+    labels = np.unique(planes[planes > 0]).astype(int).tolist()
+    numbers = np.zeros(planes.shape, np.min_scalar_type(len(labels)))
+    numbers[planes > 0] = np.searchsorted(labels, planes[planes > 0]) + 1
+    by_label = {finding.label: finding for finding in findings}
+    segments = [
+        _segment(number, mask.names.get(label), by_label.get(label), kind, evidence, algorithm)
+        for number, label in enumerate(labels, 1)
+    ]
+    seg = Segmentation(
+        source_images=evidence.slices(indices),
+        pixel_array=numbers,
+        segmentation_type="BINARY",
+        segment_descriptions=segments or [_segment(1, "No findings", None, kind, evidence, algorithm)],
+        series_instance_uid=new_uid(),
+        series_number=evidence.series_number(2000),
+        sop_instance_uid=new_uid(),
+        instance_number=1,
+        series_description=short_text(f"Tomolens {algorithm} (research only)"),
+        content_label="TOMOLENS",
+        omit_empty_frames=bool(labels),
+        **EQUIPMENT,
+    )
+    # highdicom saw only some slices, and viewers build their volume from this spacing.
+    measures = seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0]
+    measures.SpacingBetweenSlices = decimal(round(mask.geometry.spacing_mm[0], 6))
+    seg.pop("DimensionOrganizationType", None)
+    if comment:
+        seg.ImageComments = _cut(comment, 10240)
+        for segment in seg.SegmentSequence:
+            segment.SegmentDescription = _cut(comment, 1024)
+    evidence.save(seg, Path(path))
+    return expand_path(path)
+
+
+def _cut(text: str, most_bytes: int) -> str:
+    return " ".join(text.split()).encode()[:most_bytes].decode(errors="ignore")
+
+
+def _segment(
+    number: int,
+    name: str | None,
+    finding: Finding | None,
+    kind: LesionKind,
+    evidence: Evidence,
+    algorithm: str,
+) -> SegmentDescription:
+    return SegmentDescription(
+        segment_number=number,
+        segment_label=short_text(name or (finding_name(finding) if finding else f"Segment {number}")),
+        segmented_property_category=_ABNORMAL_STRUCTURE,
+        segmented_property_type=Code(*kind.code),
+        algorithm_type="AUTOMATIC",
+        algorithm_identification=highdicom.AlgorithmIdentificationSequence(
+            short_text(algorithm), _ARTIFICIAL_INTELLIGENCE, __version__
+        ),
+        display_color=CIELabColor.from_rgb(*label_colour(number)),
+        tracking_id=finding_name(finding) if finding else None,
+        tracking_uid=tracking_uid(evidence, finding) if finding else None,
+    )

@@ -1,0 +1,135 @@
+"""Write findings as a DICOM measurement report (PS3.16, TID 1500)."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from highdicom import sr
+from pydicom.sr.coding import Code
+
+from tomolens.core.concepts import LesionKind
+from tomolens.core.findings import Finding, Mask
+from tomolens.core.scan import Scan
+from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, new_uid
+from tomolens.io.names import expand_path
+from tomolens.io.results.evidence import (
+    EQUIPMENT,
+    Evidence,
+    finding_name,
+    short_text,
+    tracking_uid,
+)
+from tomolens.version import __version__
+
+_DEVICE = sr.CodedConcept("121007", "DCM", "Device")
+_CT = Code("25045-6", "LN", "CT unspecified body region")
+_CENTRE = Code("111010", "DCM", "Center")
+_COMMENT = Code("121106", "DCM", "Comment")
+_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+_MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
+_DIAMETER = Code("103339001", "SCT", "Long axis"), Code("mm", "UCUM", "mm")
+_SHORT_DIAMETER = Code("103340004", "SCT", "Short axis"), _DIAMETER[1]
+_VOLUME = Code("118565006", "SCT", "Volume"), Code("mm3", "UCUM", "cubic millimeter")
+_ATTENUATION = Code("112031", "DCM", "Attenuation Coefficient"), Code("[hnsf'U]", "UCUM", "Hounsfield unit")
+_CERTAINTY = Code("111012", "DCM", "Certainty of Finding"), Code("%", "UCUM", "Percent")
+_MEAN = Code("373098007", "SCT", "Mean")
+_SIDES = {"left": Code("7771000", "SCT", "Left"), "right": Code("24028007", "SCT", "Right")}
+
+
+def write_sr(
+    scan: Scan,
+    mask: Mask,
+    kind: LesionKind,
+    findings: Sequence[Finding],
+    path: str | PathLike[str],
+    algorithm: str,
+    comments: Sequence[str] = (),
+) -> Path:
+    """One measurement group a finding, with a circle on its source slice and its centre in the patient.
+
+    With no findings, the report says so in words.
+
+    Args:
+        scan: Read from DICOM; `mask` must be on its grid.
+        algorithm: The model's name.
+        comments: What must be said with the result, such as the model's sensitivity.
+    """
+    evidence = Evidence(scan, mask)
+    identity = sr.AlgorithmIdentification(short_text(algorithm), __version__)
+    groups = [_group(finding, kind, evidence, identity) for finding in findings]
+    device = sr.DeviceObserverIdentifyingAttributes(IMPLEMENTATION_UID, "Tomolens")
+    images = evidence.slices(range(len(evidence.origin.frames)))
+    # highdicom insists on a group; an empty report's is replaced below.
+    placeholder = sr.MeasurementsAndQualitativeEvaluations(sr.TrackingIdentifier(new_uid(), "none"))
+    report = sr.MeasurementReport(
+        observation_context=sr.ObservationContext(
+            observer_device_context=sr.ObserverContext(_DEVICE, device)
+        ),
+        procedure_reported=_CT,
+        imaging_measurements=groups or [placeholder],
+    )
+    if not groups:
+        report[0].ContentSequence = [item for item in report[0].ContentSequence if item.name != _MEASUREMENTS]
+        comments = [f"No findings by {short_text(algorithm)}.", *comments]
+    if comments:
+        outcome = sr.ContainerContentItem(_EVALUATIONS, relationship_type="CONTAINS")
+        outcome.ContentSequence = sr.ContentSequence([_comment(text) for text in comments])
+        report[0].ContentSequence.append(outcome)
+    document = sr.Comprehensive3DSR(
+        evidence=images,
+        content=report[0],
+        series_instance_uid=new_uid(),
+        series_number=evidence.series_number(3000),
+        sop_instance_uid=new_uid(),
+        instance_number=1,
+        is_complete=True,
+        series_description=short_text(f"Tomolens {algorithm} report (research only)"),
+        **EQUIPMENT,
+    )
+    evidence.save(document, Path(path))
+    return expand_path(path)
+
+
+def _comment(text: str) -> sr.TextContentItem:
+    return sr.TextContentItem(_COMMENT, " ".join(text.split()), "CONTAINS")
+
+
+def _group(
+    finding: Finding, kind: LesionKind, evidence: Evidence, algorithm: sr.AlgorithmIdentification
+) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+    geometry = evidence.origin.geometry
+    index, row, column = geometry.to_index(finding.position_mm)
+    (image,) = evidence.slices([int(np.clip(round(index), 0, geometry.shape[0] - 1))])
+    # Image coordinates are (column, row) from the corner of the first pixel, not from its centre.
+    centre = np.clip(np.array([column, row]) + 0.5, 0, geometry.size[::-1])
+    radius = finding.diameter_mm / 2 / geometry.pixel_mm[1]
+    edge = centre + np.array([radius if centre[0] < geometry.size[1] / 2 else -radius, 0])
+    measured = [
+        (_DIAMETER, finding.diameter_mm, None),
+        (_SHORT_DIAMETER, finding.short_diameter_mm, None),
+        (_VOLUME, finding.volume_mm3, None),
+        (_ATTENUATION, finding.mean_hu, _MEAN),
+        (_CERTAINTY, 100 * finding.score, None),
+    ]
+    group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        tracking_identifier=sr.TrackingIdentifier(tracking_uid(evidence, finding), finding_name(finding)),
+        referenced_region=sr.ImageRegion(
+            "CIRCLE", np.array([centre, edge]), sr.SourceImageForRegion.from_source_image(image)
+        ),
+        finding_type=Code(*kind.code),
+        finding_sites=[sr.FindingSite(Code(*kind.site), _SIDES.get(finding.side or ""))],
+        algorithm_id=algorithm,
+        measurements=[
+            sr.Measurement(name, round(float(value), 3), unit, derivation=derivation)
+            for (name, unit), value, derivation in measured
+            if value is not None and np.isfinite(value)
+        ],
+    )
+    position = np.array([finding.position_mm], float)
+    group[0].ContentSequence.append(
+        sr.Scoord3DContentItem(_CENTRE, "POINT", position, evidence.frame_uid, relationship_type="CONTAINS")
+    )
+    if finding.type:
+        group[0].ContentSequence.append(_comment(f"Type: {finding.type}"))
+    return group

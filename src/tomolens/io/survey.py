@@ -1,0 +1,94 @@
+"""What an input holds: its CT scans, and the reason for each file that is set aside."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.scan import Scan
+from tomolens.io.entries import Entry, Skipped, list_entries
+from tomolens.io.images.image import NO_ORIENTATION
+from tomolens.io.images.reader import ImageSlices, looks_like_mask, open_image
+from tomolens.io.listing import ListedScan, geometry_notes, printable
+from tomolens.io.names import MASK_FILE, image_suffix, input_root
+from tomolens.io.sources import Source
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """The scans in `path`, and the files that are no part of one."""
+
+    path: Path
+    scans: list[ListedScan]
+    skipped: list[Skipped]
+
+    def why_empty(self) -> str:
+        """The refusal for an input with no scan."""
+        counts = Counter(file.reason for file in self.skipped)
+        names = {file.reason: file.name for file in reversed(self.skipped)}
+        lines = [
+            printable(f"  {names[reason]}{f' and {count - 1} more' * (count > 1)}: {reason}")
+            for reason, count in counts.most_common(8)
+        ]
+        return "\n".join([f"{self.path} holds no CT scan" + (":" if lines else ", and no files."), *lines])
+
+
+def survey(path: str | PathLike[str]) -> Survey:
+    """Find the scans in a file, folder tree or zip, from headers alone wherever they suffice."""
+    root = input_root(path)
+    listed = list_entries(root)
+    skipped = [entry for entry in listed if isinstance(entry, Skipped)]
+    entries = [entry for entry in listed if isinstance(entry, Entry)]
+    scans: list[ListedScan] = []
+    if others := [entry for entry in entries if not image_suffix(entry.name)]:
+        from tomolens.io.dicom.discovery import find_scans  # pydicom is slow to import
+
+        scans, unused = find_scans(root, others)
+        skipped += unused
+    images = [entry for entry in entries if image_suffix(entry.name)]
+    has_rivals = len(images) + len(scans) > 1
+    for entry in images:
+        try:
+            result = _image_scan(root, entry, has_rivals)
+        except TomolensError as error:
+            if root.is_file() and not entry.archive:
+                raise
+            result = Skipped(entry.name, str(error).removeprefix(entry.name).lstrip(": "), damaged=True)
+        if isinstance(result, ListedScan):
+            scans.append(result)
+        else:
+            skipped.append(result)
+    used = {name for found in scans if (name := _data_file(found))}
+    skipped = sorted((file for file in skipped if file.name not in used), key=lambda file: file.name)
+    notes: tuple[str, ...] = ()
+    if damaged := sum(file.damaged for file in skipped):
+        notes = (f"{damaged} of the input's files could not be read; `tomolens info` says why.",)
+    numbered = [
+        replace(found, number=number, scan=replace(found.scan, notes=(*found.scan.notes, *notes)))
+        for number, found in enumerate(scans, 1)
+    ]
+    return Survey(root, numbered, skipped)
+
+
+def _image_scan(root: Path, entry: Entry, has_rivals: bool) -> ListedScan | Skipped:
+    image = open_image(entry)
+    if (has_rivals or (root.is_dir() and entry.name == MASK_FILE)) and looks_like_mask(image):
+        return Skipped(entry.name, "a mask or an 8-bit picture, not HU")
+    if image.layers > 1:
+        raise TomolensError(
+            f"{entry.name}: It holds {image.layers} volumes or colours. Save each volume as its own file."
+        )
+    provenance = image.provenance
+    source = Source(root.absolute(), image.geometry, processing=provenance.processing)
+    notes = (*(image.notes or [NO_ORIENTATION] * provenance.unoriented), *geometry_notes(image.geometry))
+    units = "8-bit values" if image.dtype.itemsize == 1 and image.slope == 1 else None
+    if provenance.not_hu:
+        units = "converted from a file in other units"
+    scan = Scan(image.geometry, ImageSlices(image), source, (), notes, units)
+    return ListedScan(scan, entry.name, description=provenance.processing)
+
+
+def _data_file(found: ListedScan) -> str | None:
+    """The name of the file that holds an image's values, which is apart from a detached header."""
+    return found.scan.voxels.image.data.name if isinstance(found.scan.voxels, ImageSlices) else None

@@ -1,0 +1,1 @@
+"""Lungs and skeleton."""

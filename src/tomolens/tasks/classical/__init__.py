@@ -1,1 +1,0 @@
-"""Methods that need no training. Each maps (channel, row, column) HU as a network would."""

@@ -1,0 +1,1 @@
+"""What the detectors share: sampling, validation, measuring and scoring."""

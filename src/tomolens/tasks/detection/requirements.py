@@ -1,0 +1,36 @@
+"""What a scan and a model must have before a search for lesions."""
+
+import numpy as np
+
+from tomolens.core.errors import TomolensError
+from tomolens.core.geometry import Geometry
+from tomolens.core.scan import Scan
+from tomolens.core.units import require_hu
+from tomolens.models.card import Decision
+from tomolens.models.runtime import Model
+
+_SHORTEST_MM = 12.0
+
+
+def decision_of(detector: Model) -> Decision:
+    if detector.decision is None:
+        raise TomolensError(f"The card of {detector.name} has no threshold. Train it again.")
+    return detector.decision
+
+
+def coarsest_mm(geometry: Geometry) -> float:
+    """The slices' thickness or their distance, whichever is more."""
+    return max(geometry.thickness_mm or 0, *geometry.spacing_mm)
+
+
+def require_searchable(scan: Scan, thickest_mm: float, task: str) -> None:
+    """`task` is what needs depth, such as "Telling a nodule from a vessel"."""
+    geometry = scan.geometry
+    if (depth_mm := np.multiply(geometry.shape, geometry.spacing_mm).min()) < _SHORTEST_MM:
+        raise TomolensError(f"The scan is {depth_mm:.3g} mm deep. {task} takes at least {_SHORTEST_MM:g} mm.")
+    if (slice_mm := coarsest_mm(geometry)) > thickest_mm:
+        raise TomolensError(
+            f"The slices are {slice_mm:.3g} mm thick or apart, and the search needs at most "
+            f"{thickest_mm:g} mm. Use a thinner reconstruction of this scan."
+        )
+    require_hu(scan)

@@ -1,0 +1,29 @@
+"""Lung nodules."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tomolens.tasks.base import DetectorJob
+
+if TYPE_CHECKING:
+    from tomolens.core.findings import Detection
+    from tomolens.core.scan import Scan
+    from tomolens.models.runtime import Model
+
+
+@dataclass(frozen=True)
+class Nodules(DetectorJob):
+    """Find and outline lung nodules in a chest scan."""
+
+    types = ("solid", "part-solid", "ground-glass")
+    limits = ("It looks for nodules in the lungs only, and does not judge whether one is malignant.",)
+
+    def models(self) -> "list[Model]":
+        from tomolens.tasks.nodules.inference import nodule_models
+
+        return list(nodule_models(self.model).values())
+
+    def __call__(self, scan: "Scan") -> "Detection":
+        from tomolens.tasks.nodules.inference import find_nodules
+
+        return find_nodules(scan, self.model, self.min_score)

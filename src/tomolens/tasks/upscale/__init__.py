@@ -1,0 +1,44 @@
+"""Smaller pixels and thinner slices."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from annotated_types import Interval
+
+from tomolens.tasks.base import ImageJob, Option
+
+if TYPE_CHECKING:
+    from tomolens.core.scan import Scan
+    from tomolens.models.runtime import Model
+
+
+@dataclass(frozen=True)
+class Upscale(ImageJob):
+    """Make pixels smaller, slices thinner, or both."""
+
+    limits = ("The added detail is an estimate. It cannot show what the scanner did not resolve.",)
+
+    model: Annotated[
+        tuple[str, ...], Option("M", "A method's name or a run's folder: one for pixels, one for slices.")
+    ] = ()
+    scale: Annotated[
+        int | None, Option("2|4", "Multiply the rows and columns.  [default: 2, without --slice-mm]")
+    ] = None
+    slice_mm: Annotated[float | None, Interval(gt=0, lt=math.inf), Option("MM", "Make slices this thin.")] = (
+        None
+    )
+
+    @property
+    def slicewise(self) -> bool:
+        return self.slice_mm is None
+
+    def models(self) -> "list[Model]":
+        from tomolens.tasks.upscale.inference import upscalers
+
+        return list(upscalers(self.scale, self.slice_mm, self.model).values())
+
+    def __call__(self, scan: "Scan") -> "Scan":
+        from tomolens.tasks.upscale.inference import upscale
+
+        return upscale(scan, self.scale, self.slice_mm, self.model)
