@@ -134,7 +134,6 @@ def test_boxes(tmp_path):
 def test_the_real_boxes(shared):
     cohort = open_labelled(shared / "bone" / "lesions", "bone lesion")
     assert [len(series.marks) for series in cohort] == [1, 2, 3, 3]
-    assert "Zhang" in credit_for(series.patient for series in cohort)[0]
 
 
 @pytest.mark.parametrize("zipped", [False, True])

@@ -107,6 +107,8 @@ class Detection:
         notes: What a user should know about this scan and this search. Never names a patient.
         not_assessed: Where the detector could not judge, such as around metal. None if nowhere.
         cards: The `Card` of each model that took part, the detector's first.
+        assessment: What follows for the whole scan, such as its category, under its keys in findings.json.
+        conclusions: The same in sentences.
     """
 
     scan: Scan
@@ -119,6 +121,8 @@ class Detection:
     notes: tuple[str, ...] = ()
     not_assessed: Mask | None = None
     cards: tuple[Any, ...] = ()
+    assessment: Mapping[str, Any] = field(default_factory=dict)
+    conclusions: tuple[str, ...] = ()
 
     @property
     def kind(self) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
@@ -12,7 +12,7 @@ from tomolens.core.settings import Settings, problems, read_versioned
 
 CARD_FILE = "card.json"
 NETWORK_FILE = "model.onnx"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Preprocessing(Settings):
@@ -79,7 +79,8 @@ class Card(Settings):
     """Stored as `card.json`, beside `model.onnx`. Patients appear as codes or hashes only.
 
     `training_keys` are hashes by which a training patient is recognised in other data.
-    Version 2 only adds optional keys, so a version 1 card reads as it is.
+    `calibration` holds numbers fitted on validation patients, which the model's task reads by name.
+    Each version only adds optional keys, so an earlier card reads as it is.
     """
 
     format_version: int = FORMAT_VERSION
@@ -89,6 +90,7 @@ class Card(Settings):
     summary: str
     preprocessing: Preprocessing
     decision: Decision | None = None
+    calibration: dict[str, float] = Field(default_factory=dict)
     meant_for: ScanRange
     training_patients: list[str]
     validation_patients: list[str]

@@ -169,6 +169,13 @@ class DetectorJob(FindingsJob):
 
         return Proposal(region, 1.0, "")
 
+    def assess(self, detection: "Detection") -> "Detection":
+        """With what follows from the findings as they now stand, such as the scan's category or burden.
+
+        It is called again after a review, a correction or a follow-up has changed them.
+        """
+        return detection
+
 
 @dataclass(frozen=True)
 class Task:

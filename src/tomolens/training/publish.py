@@ -39,6 +39,7 @@ def publish(
         summary=METHODS[recipe.method].summary,
         preprocessing=preprocessing,
         decision=verdict.decision,
+        calibration=dict(verdict.calibration),
         meant_for=_meant_for(settings, split, parent),
         training_patients=sorted(patients),
         validation_patients=patients_of(split.validation),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from tomolens.core.arrays import Array
@@ -44,6 +44,7 @@ class Verdict:
     scores: list[Score]
     summary: str
     decision: Decision | None = None
+    calibration: Mapping[str, float] = field(default_factory=dict)
 
 
 class Validation(Protocol):
