@@ -8,6 +8,9 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tomolens.core.errors import TomolensError
 
+_MAX_TOML_BYTES = 10**6
+_MAX_JSON_BYTES = 100 * 10**6
+
 
 class Settings(BaseModel):
     """Immutable, and an unknown key fails."""
@@ -25,16 +28,23 @@ def problems(error: ValidationError, prefix: str = "") -> str:
     return "; ".join(lines)
 
 
+def read_at_most(path: Path, limit_bytes: int) -> bytes:
+    """A file's bytes, refused unread if it is too large to be what was asked for."""
+    if (size := path.stat().st_size) > limit_bytes:
+        raise TomolensError(f"{path} holds {size / 1e6:,.1f} MB; the limit is {limit_bytes / 1e6:g} MB.")
+    return path.read_bytes()
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        return tomllib.loads(read_at_most(path, _MAX_TOML_BYTES).decode("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise TomolensError(f"{path} is not TOML in UTF-8: {error}") from error
 
 
 def read_versioned(path: Path, newest: int) -> bytes:
     """A stored JSON file, refused if a later release wrote it. Without a version, a `ValidationError`."""
-    data = path.read_bytes()
+    data = read_at_most(path, _MAX_JSON_BYTES)
     if (version := _Versioned.model_validate_json(data).format_version) > newest:
         raise TomolensError(
             f"{path} has format version {version}, and this Tomolens reads up to {newest}. Upgrade Tomolens."

@@ -1,6 +1,5 @@
 """The files under `--data` that hold labels, and not scans."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tomolens.core.errors import TomolensError
-from tomolens.datasets.layout import is_label_folder, is_label_name, is_set_aside
+from tomolens.datasets.layout import is_label_folder, is_label_name, walk_data
 from tomolens.io.entries import Entry, list_entries
 from tomolens.io.images.reader import looks_like_mask, open_image
 from tomolens.io.lidc import lidc_digest, lidc_series_uid
@@ -22,11 +21,13 @@ _NOT_DICOM = re.compile(r"\.(txt|md|csv|tsv|json|html|png|jpe?g|pdf|z?raw|gz|py|
 
 @dataclass
 class LabelFiles:
-    """Attributes:
-    masks: Image files that are named as masks, or hold only labels.
-    others: Files that are slices of a scan, or else may be DICOM SEG.
-    xml: XML files and zips, which may hold some.
-    tables: By their name in `TABLES`.
+    """The files of a tree, sorted by the kind of labels that they may hold.
+
+    Attributes:
+        masks: Image files that are named as masks, or hold only labels.
+        others: Files that are slices of a scan, or else may be DICOM SEG.
+        xml: XML files and zips, which may hold some.
+        tables: By their name in `TABLES`.
     """
 
     masks: list[Path] = field(default_factory=list)
@@ -68,12 +69,10 @@ def find_label_files(root: Path) -> LabelFiles:
     files = LabelFiles()
     if root.is_file():
         files.add(root)
-    for folder, folders, names in os.walk(root, followlinks=True):
-        folders[:] = sorted(name for name in folders if not is_set_aside(name))
-        is_labels = any(map(is_label_folder, Path(folder).relative_to(root.parent).parts))
-        for name in sorted(names):
-            if not is_set_aside(name):
-                files.add(Path(folder, name), is_labels)
+    for folder in walk_data(root) if root.is_dir() else ():
+        is_labels = any(map(is_label_folder, [root.name, *folder.name.split("/")]))
+        for path in folder.files:
+            files.add(path, is_labels)
     return files
 
 
@@ -96,7 +95,7 @@ def lidc_files(paths: Iterable[Path], uids: set[str]) -> dict[str, Entry]:
         files = [file for file in files if "resubmitted" in file.name.lower()] or files
         if len(files) > 1 and len(versions := {lidc_digest(file): file for file in files}) > 1:
             names = " and ".join(file.location for file in versions.values())
-            raise TomolensError(f"{names} give one series different marks. Remove all but one.")
+            raise TomolensError(f"{names} give one series different annotations. Remove all but one.")
         chosen[uid] = files[0]
     return chosen
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.patients import public_code
+from tomolens.io.folders import Folder, walk
 from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, MANIFEST, MASK_FILE, SEG_FILE
 from tomolens.io.results.tables import JSON_FILE
 from tomolens.io.tables import read_csv
@@ -65,8 +66,8 @@ def find_entries(data: Path, may_be_empty: bool = False) -> list[Entry]:
     if not data.exists():
         raise TomolensError(f"{data} does not exist.")
     if table := list_file(data):
-        return _listed(table)
-    entries = _paired([_located(path, data) for path in _scan_paths(data)])
+        return _read_list(table)
+    entries = _pair_doses([_locate(path, data) for path in _scan_paths(data)])
     if not (entries or may_be_empty):
         raise TomolensError(f"{data} holds no scans.")
     return entries
@@ -78,6 +79,16 @@ def list_file(data: Path) -> Path | None:
     return next(
         (table for table in tables if table.is_file() and table.suffix.lower() in (".csv", ".tsv")), None
     )
+
+
+def walk_data(data: Path) -> Iterator[Folder]:
+    """The folders under `data`, without what is set aside. One that cannot be listed is refused."""
+    for folder in walk(data):
+        if folder.error:
+            raise TomolensError(f"{folder.path} cannot be read ({folder.error.strerror}).")
+        for paths in (folder.folders, folder.files):
+            paths[:] = [path for path in paths if not is_set_aside(path.name)]
+        yield folder
 
 
 def is_set_aside(name: str) -> bool:
@@ -112,7 +123,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.lower())
 
 
-def _listed(table: Path) -> list[Entry]:
+def _read_list(table: Path) -> list[Entry]:
     entries = []
     for row in read_csv(table, required=("patient",)):
         names = [row.get("low"), row.get("full") or row.get("scan"), row.get("mask")]
@@ -135,31 +146,33 @@ def _listed(table: Path) -> list[Entry]:
     return entries
 
 
-def _scan_paths(path: Path) -> Iterator[Path]:
+def _scan_paths(data: Path) -> Iterator[Path]:
     """Each image file or zip, and each folder of DICOM files."""
-    if path.is_file():
-        yield path
+    if data.is_file():
+        yield data
         return
-    children = sorted(child for child in path.iterdir() if not is_set_aside(child.name))
-    folders = [child for child in children if child.is_dir() and not is_label_folder(child.name)]
-    files = [child for child in children if child.is_file() and not _NEVER_SCANS.search(child.name)]
-    if (path / DICOM_FOLDER / SEG_FILE).is_file():
-        # A detector's copy of a study has no patient ID, and as another patient would cross the split.
-        files = [file for file in files if file.name != IMAGE_FILE]
-    others = [file for file in files if not _ONE_FILE.search(file.name)]
-    has_slices = any(
-        _DICOM.search(file.name) and not (folders and is_label_name(file.name)) for file in others
-    )
-    if others and (has_slices or len(others) == len(files + folders)):
-        yield path
-        return
-    yield from (file for file in files if _ONE_FILE.search(file.name) and not is_label_name(file.name))
-    for folder in folders:
-        yield from _scan_paths(folder)
+    for folder in walk_data(data):
+        inner = folder.folders
+        inner[:] = [child for child in inner if not is_label_folder(child.name)]
+        files = [file for file in folder.files if not _NEVER_SCANS.search(file.name) and file.is_file()]
+        if (folder.path / DICOM_FOLDER / SEG_FILE).is_file():
+            # A detector's copy of a study has no patient ID, and as another patient would cross the split.
+            files = [file for file in files if file.name != IMAGE_FILE]
+        others = [file for file in files if not _ONE_FILE.search(file.name)]
+        has_slices = any(
+            _DICOM.search(file.name) and not (inner and is_label_name(file.name)) for file in others
+        )
+        if others and (has_slices or len(others) == len(files + inner)):
+            inner.clear()
+            yield folder.path
+        else:
+            yield from (
+                file for file in files if _ONE_FILE.search(file.name) and not is_label_name(file.name)
+            )
 
 
 @dataclass(frozen=True)
-class _Located:
+class _Place:
     path: Path
     patient: str
     split: str | None
@@ -167,7 +180,7 @@ class _Located:
     rest: tuple[str, ...]
 
 
-def _located(path: Path, data: Path) -> _Located:
+def _locate(path: Path, data: Path) -> _Place:
     above, own = data.absolute().parent.name, stem(data.resolve().name)
     parts = [stem(part) for part in path.relative_to(data).parts]
     # `--data test/L506` is still test data.
@@ -176,10 +189,10 @@ def _located(path: Path, data: Path) -> _Located:
     dose = next((_DOSES[word] for word in reversed(terms) if word in _DOSES), None)
     names = (_without_dose(part) for part in parts if part.lower() not in SPLITS)
     patient = public_code("/".join([own, *parts])) or uid_in_name(path) or next(filter(None, names), own)
-    return _Located(path, patient, split, dose, tuple(word for word in terms if word not in _DOSES))
+    return _Place(path, patient, split, dose, tuple(word for word in terms if word not in _DOSES))
 
 
-def _paired(found: list[_Located]) -> list[Entry]:
+def _pair_doses(found: list[_Place]) -> list[Entry]:
     """Pairs paths that differ only in their dose, and then a patient's only two paths."""
     entries, waiting = [], found
     for by_whole_path in (True, False):

@@ -7,7 +7,9 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
@@ -16,24 +18,34 @@ from typing import IO
 
 from tomolens.core.errors import TomolensError
 from tomolens.io import limits
+from tomolens.io.folders import walk
 from tomolens.io.names import IN_PROGRESS, MANIFEST, UNFINISHED
 
 # What reading a damaged file or zip member raises.
 READ_ERRORS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 
 
+class SkipKind(Enum):
+    """Why a file is no part of any scan, for programs to decide by."""
+
+    UNKNOWN = "neither DICOM nor an image"
+    OTHER = "a sound file of another kind, such as a localizer"
+    SPARE = "a copy, or an odd image that its series is whole without"
+    UNUSABLE = "perhaps CT, but not a volume or not readable"
+    DAMAGED = "it would have been a scan, or part of one"
+
+
 @dataclass(frozen=True, slots=True)
 class Skipped:
-    """A file that is no part of any scan.
-
-    Attributes:
-        name: Its path relative to the input.
-        damaged: Whether it might have held a scan, had it been readable.
-    """
+    """A file that is no part of any scan. `name` is relative to the input, and `reason` is for people."""
 
     name: str
     reason: str
-    damaged: bool = False
+    kind: SkipKind
+
+    @property
+    def damaged(self) -> bool:
+        return self.kind is SkipKind.DAMAGED
 
 
 class _Archive:
@@ -117,6 +129,23 @@ class Entry:
         return Entry(str(PurePosixPath(self.folder) / relative), location, self.archive)
 
 
+@contextmanager
+def refuse_unreadable(entry: Entry) -> Iterator[None]:
+    """Turn whatever reading a damaged or vanished file raises into a refusal that names it."""
+    try:
+        yield
+    except TomolensError as error:
+        raise TomolensError(f"{entry.name}: {error}") from error
+    except FileNotFoundError as error:
+        raise TomolensError(f"{entry.name} has been moved or deleted since the scan was opened.") from error
+    except PermissionError as error:
+        raise TomolensError(f"{entry.name} cannot be read ({error.strerror}).") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # each format's library has its own kinds
+        raise TomolensError(f"{entry.name}: It is truncated or corrupt ({error}).") from error
+
+
 def list_entries(path: Path) -> list[Entry | Skipped]:
     """Every file in a file, folder tree or zip, in order of name."""
     if not path.exists():
@@ -124,7 +153,7 @@ def list_entries(path: Path) -> list[Entry | Skipped]:
     if any(part.startswith(UNFINISHED) and not part.startswith(IN_PROGRESS) for part in path.resolve().parts):
         raise TomolensError(f"{path} is the unfinished output of an interrupted run.")
     if path.is_dir():
-        found = _in_folder(path.absolute(), "", set())
+        found = _in_tree(path.absolute())
     elif not path.is_file():
         raise TomolensError(f"{path} is not a file or a folder.")
     elif _is_zip(path):
@@ -136,7 +165,7 @@ def list_entries(path: Path) -> list[Entry | Skipped]:
         entries.append(entry)
         if len(entries) > limits.MAX_FILES:
             raise TomolensError(f"{path} holds more than {limits.MAX_FILES:,} files, which is the limit.")
-    return entries
+    return sorted(entries, key=lambda entry: entry.name.split("/"))
 
 
 def _is_zip(path: Path) -> bool:
@@ -148,31 +177,37 @@ def _is_clutter(name: str) -> bool:
     return name.startswith("._") or name in ("__MACOSX", ".DS_Store", ".git", MANIFEST)
 
 
-def _in_folder(folder: Path, prefix: str, seen: set[Path]) -> Iterator[Entry | Skipped]:
-    if folder.resolve() in seen:
-        return
-    seen.add(folder.resolve())
-    for item in sorted(os.scandir(folder), key=lambda item: item.name):
-        name = prefix + item.name
-        if _is_clutter(item.name):
-            continue
-        try:
-            if item.name.startswith(UNFINISHED):
-                yield Skipped(name, "the unfinished output of an interrupted run")
-            elif item.is_dir():
-                yield from _in_folder(Path(item.path), name + "/", seen)
-            elif not item.is_file() and not item.is_symlink():
-                yield Skipped(name, "not a regular file")
-            elif item.is_symlink() and not item.is_file():
-                yield Skipped(name, "a link that leads to no file", damaged=True)
-            elif item.name.lower().endswith(".zip"):
-                yield from list(_in_zip(Path(item.path), name + "/"))
-            else:
-                yield Entry(name, item.path)
-        except OSError as error:
-            yield Skipped(name, f"cannot be read ({error.strerror})", damaged=True)
-        except TomolensError as error:
-            yield Skipped(name, str(error), damaged=True)
+def _in_tree(root: Path) -> Iterator[Entry | Skipped]:
+    for folder in walk(root):
+        if folder.error and not folder.name:
+            raise TomolensError(f"{root} cannot be read ({folder.error.strerror}).")
+        if folder.error:
+            yield Skipped(folder.name, f"cannot be read ({folder.error.strerror})", SkipKind.DAMAGED)
+        for path in (*folder.folders, *folder.files):
+            if path.name.startswith(UNFINISHED):
+                reason = "the unfinished output of an interrupted run"
+                yield Skipped(folder.name_of(path), reason, SkipKind.UNUSABLE)
+        folder.folders[:] = filter(_is_wanted, folder.folders)
+        for path in filter(_is_wanted, folder.files):
+            yield from _in_file(path, folder.name_of(path))
+
+
+def _is_wanted(path: Path) -> bool:
+    return not (_is_clutter(path.name) or path.name.startswith(UNFINISHED))
+
+
+def _in_file(path: Path, name: str) -> list[Entry | Skipped]:
+    try:
+        if path.is_file():
+            is_zip = name.lower().endswith(".zip")
+            return list(_in_zip(path, name + "/")) if is_zip else [Entry(name, str(path))]
+        if path.is_symlink():
+            return [Skipped(name, "a link that leads to no file", SkipKind.DAMAGED)]
+        return [Skipped(name, "not a regular file", SkipKind.UNKNOWN)]
+    except OSError as error:
+        return [Skipped(name, f"cannot be read ({error.strerror})", SkipKind.DAMAGED)]
+    except TomolensError as error:
+        return [Skipped(name, str(error), SkipKind.DAMAGED)]
 
 
 def _in_zip(path: Path, prefix: str) -> Iterator[Entry | Skipped]:
@@ -198,6 +233,6 @@ def _in_zip(path: Path, prefix: str) -> Iterator[Entry | Skipped]:
         if any(_is_clutter(part) or part.startswith(UNFINISHED) for part in name.split("/")):
             continue
         if name.lower().endswith(".zip"):
-            yield Skipped(name, "a zip inside a zip; unzip the outer one first", damaged=True)
+            yield Skipped(name, "a zip inside a zip; unzip the outer one first", SkipKind.DAMAGED)
         else:
             yield Entry(name, member.filename, archive)

@@ -8,6 +8,7 @@ MAX_IMAGE_FILE_VOXELS = 2**32
 MAX_FILES = 500_000
 MAX_HEADER_BYTES = 2**27
 MAX_UNZIPPED_BYTES = 50 * 10**9
+MAX_TABLE_CHARACTERS = 100 * 10**6
 
 
 def check_stack(slices: int, rows: int, columns: int) -> None:

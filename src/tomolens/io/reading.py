@@ -1,21 +1,15 @@
 """Open the CT scans in a file, folder or zip."""
 
-import hashlib
-import re
 from os import PathLike
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.io.listing import ListedScan
+from tomolens.io.scan_code import patient_key
 from tomolens.io.sources import frames_of
 from tomolens.io.survey import Survey, survey
 
 __all__ = ["is_dicom", "open_all", "open_scan", "patient_key", "read", "survey"]
-
-_PLACEHOLDER = re.compile(
-    r"(anon(ymous|ymi[sz]ed)?|unknown|none|null|na|no|removed|deleted|deidentified|default|patient|test)?"
-    r"(patient)?(id)?|0+|x+"
-)
 
 
 def open_scan(path: str | PathLike[str], series: int | str | None = None) -> Scan:
@@ -40,14 +34,6 @@ def open_all(path: str | PathLike[str]) -> list[Scan]:
 def is_dicom(scan: Scan) -> bool:
     """Whether the scan, or the one that it was derived from, was read from DICOM."""
     return bool(frames_of(scan))
-
-
-def patient_key(scan: Scan) -> str | None:
-    """A hash of the patient ID; None if there is none, or only a placeholder such as "Anonymous"."""
-    patient_id = frames[0].series.patient_id if (frames := frames_of(scan)) else ""
-    if _PLACEHOLDER.fullmatch(re.sub(r"[\s_./*?^-]", "", patient_id.lower())):
-        return None
-    return hashlib.sha256(patient_id.encode()).hexdigest()[:16]
 
 
 def _chosen(found: Survey, series: int | str | None) -> ListedScan:

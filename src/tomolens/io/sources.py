@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
+from tomolens.io.entries import Entry
 
 if TYPE_CHECKING:
     from tomolens.io.dicom.frames import Frame
@@ -19,12 +20,14 @@ class Source:
         path: The input as it was given, made absolute.
         geometry: The scan's geometry as read.
         frames: For DICOM, the slices in the order of `geometry`. Headers are read again to be written.
+        files: Those that it was read from, in the order of its slices.
         processing: For an image file, what its header says that Tomolens has done to it.
     """
 
     path: Path
     geometry: Geometry
     frames: "tuple[Frame, ...]" = ()
+    files: tuple[Entry, ...] = ()
     processing: str = ""
 
     def has_grid(self, geometry: Geometry) -> bool:
@@ -38,3 +41,8 @@ class Source:
 def frames_of(scan: Scan) -> "tuple[Frame, ...]":
     """The DICOM slices that the scan, or the one that it was derived from, was read from. Perhaps none."""
     return scan.source.frames if isinstance(scan.source, Source) else ()
+
+
+def files_of(scan: Scan) -> tuple[Entry, ...]:
+    """The files that the scan, or the one that it was derived from, was read from. Perhaps none."""
+    return scan.source.files if isinstance(scan.source, Source) else ()

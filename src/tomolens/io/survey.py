@@ -7,12 +7,12 @@ from pathlib import Path
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
-from tomolens.io.entries import Entry, Skipped, list_entries
+from tomolens.io.entries import Entry, SkipKind, Skipped, list_entries
 from tomolens.io.images.image import NO_ORIENTATION
 from tomolens.io.images.reader import ImageSlices, looks_like_mask, open_image
 from tomolens.io.listing import ListedScan, geometry_notes, printable
 from tomolens.io.names import MASK_FILE, image_suffix, input_root
-from tomolens.io.sources import Source
+from tomolens.io.sources import Source, files_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,7 @@ def survey(path: str | PathLike[str]) -> Survey:
         scans, unused = find_scans(root, others)
         skipped += unused
     images = [entry for entry in entries if image_suffix(entry.name)]
+    first_image = len(scans)
     has_rivals = len(images) + len(scans) > 1
     for entry in images:
         try:
@@ -54,12 +55,13 @@ def survey(path: str | PathLike[str]) -> Survey:
         except TomolensError as error:
             if root.is_file() and not entry.archive:
                 raise
-            result = Skipped(entry.name, str(error).removeprefix(entry.name).lstrip(": "), damaged=True)
+            result = Skipped(entry.name, str(error).removeprefix(entry.name).lstrip(": "), SkipKind.DAMAGED)
         if isinstance(result, ListedScan):
             scans.append(result)
         else:
             skipped.append(result)
-    used = {name for found in scans if (name := _data_file(found))}
+    # A detached header's data file was first taken for a stray.
+    used = {file.name for found in scans[first_image:] for file in files_of(found.scan)}
     skipped = sorted((file for file in skipped if file.name not in used), key=lambda file: file.name)
     notes: tuple[str, ...] = ()
     if damaged := sum(file.damaged for file in skipped):
@@ -74,21 +76,21 @@ def survey(path: str | PathLike[str]) -> Survey:
 def _image_scan(root: Path, entry: Entry, has_rivals: bool) -> ListedScan | Skipped:
     image = open_image(entry)
     if (has_rivals or (root.is_dir() and entry.name == MASK_FILE)) and looks_like_mask(image):
-        return Skipped(entry.name, "a mask or an 8-bit picture, not HU")
+        return Skipped(entry.name, "a mask or an 8-bit picture, not HU", SkipKind.OTHER)
     if image.layers > 1:
         raise TomolensError(
             f"{entry.name}: It holds {image.layers} volumes or colours. Save each volume as its own file."
         )
     provenance = image.provenance
-    source = Source(root.absolute(), image.geometry, processing=provenance.processing)
+    source = Source(
+        root.absolute(),
+        image.geometry,
+        files=tuple(dict.fromkeys([entry, image.data])),
+        processing=provenance.processing,
+    )
     notes = (*(image.notes or [NO_ORIENTATION] * provenance.unoriented), *geometry_notes(image.geometry))
     units = "8-bit values" if image.dtype.itemsize == 1 and image.slope == 1 else None
     if provenance.not_hu:
         units = "converted from a file in other units"
     scan = Scan(image.geometry, ImageSlices(image), source, (), notes, units)
     return ListedScan(scan, entry.name, description=provenance.processing)
-
-
-def _data_file(found: ListedScan) -> str | None:
-    """The name of the file that holds an image's values, which is apart from a detached header."""
-    return found.scan.voxels.image.data.name if isinstance(found.scan.voxels, ImageSlices) else None

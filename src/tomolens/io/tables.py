@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 
 from tomolens.core.errors import TomolensError
+from tomolens.io.limits import MAX_TABLE_CHARACTERS
 from tomolens.io.names import expand_path
 from tomolens.io.output import write_atomically
 
@@ -62,7 +63,10 @@ def _cell(value: object) -> object:
 
 
 def read_csv(
-    path: str | PathLike[str], required: Sequence[str] = (), numeric: Sequence[str] = ()
+    path: str | PathLike[str],
+    required: Sequence[str] = (),
+    numeric: Sequence[str] = (),
+    any_of: Sequence[str] = (),
 ) -> list[Row]:
     """The rows of a comma-, semicolon- or tab-separated UTF-8 file, gzipped or not, each a `Row`.
 
@@ -72,9 +76,10 @@ def read_csv(
     Args:
         numeric: More required columns. Their commas become decimal points if none of them has a point,
             and some comma cannot mark thousands.
+        any_of: Names of which the header must hold at least one.
     """
     required = (*required, *numeric)
-    lines = _lines(path, required)
+    lines = _lines(path, required, any_of)
     if not lines:
         raise TomolensError(f"{path} is empty.")
     columns = _columns(f"{path}, line {lines[0][0]}", lines[0][1], required)
@@ -97,16 +102,22 @@ def read_csv(
     return rows
 
 
-def _lines(path: str | PathLike[str], required: Sequence[str]) -> list[tuple[int, list[str]]]:
+def _lines(
+    path: str | PathLike[str], required: Sequence[str], any_of: Sequence[str]
+) -> list[tuple[int, list[str]]]:
     """The line number and cells of the header, and of each later row that is not blank."""
     content = _content(path)
     top = content.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
     filled = [
         number for number, line in enumerate(top) if line.strip(" ,;\t") and not line.startswith("sep=")
     ]
-    wanted = set(map(_plain, required))
-    headers = (n for n in filled if wanted <= set(map(_plain, re.split(r"[,;\t\"]", top[n]))))
-    start = next(headers, min(filled, default=0))
+    names = {number: set(map(_plain, re.split(r"[,;\t\"]", top[number]))) for number in filled}
+    headers = [number for number in filled if not any_of or names[number] & set(map(_plain, any_of))]
+    if filled and not headers:
+        # Its first line is not quoted: with no header it is data, which may name a patient.
+        raise TomolensError(f"{path} needs a header with a column named {any_of[0]}.")
+    whole = (number for number in headers if set(map(_plain, required)) <= names[number])
+    start = next(whole, min(headers, default=0))
     reader = csv.reader(
         io.StringIO(content), delimiter=max(",;\t", key=top[start].count), skipinitialspace=True, strict=True
     )
@@ -125,7 +136,7 @@ def _content(path: str | PathLike[str]) -> str:
         with (gzip.open if str(path).endswith(".gz") else open)(
             expand_path(path), "rt", encoding="utf-8-sig"
         ) as file:
-            return file.read()
+            content = file.read(MAX_TABLE_CHARACTERS + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise TomolensError(f"{path} is truncated or corrupt.") from error
     except UnicodeDecodeError as error:
@@ -133,6 +144,11 @@ def _content(path: str | PathLike[str]) -> str:
         raise TomolensError(f'{path}, line {line}: not UTF-8 text. Save it as "CSV UTF-8".') from error
     except FileNotFoundError as error:
         raise TomolensError(f"{path} does not exist.") from error
+    if len(content) > MAX_TABLE_CHARACTERS:
+        raise TomolensError(
+            f"{path} holds more than {MAX_TABLE_CHARACTERS / 1e6:g} MB of text, which is the limit."
+        )
+    return content
 
 
 def _text(cell: str) -> str:

@@ -16,7 +16,7 @@ from tomolens.io.dicom.frames import Damaged, Frame, read_frames
 from tomolens.io.dicom.header import decoded, read_header
 from tomolens.io.dicom.pixels import read_hu
 from tomolens.io.dicom.stacks import Stack, geometry_of, sort_into_stacks
-from tomolens.io.entries import Entry, Skipped
+from tomolens.io.entries import Entry, SkipKind, Skipped
 from tomolens.io.listing import ListedScan, geometry_notes
 from tomolens.io.sources import Source
 
@@ -32,7 +32,8 @@ def find_scans(root: Path, entries: list[Entry]) -> tuple[list[ListedScan], list
             skipped.append(result)
         elif isinstance(result, Damaged):
             damaged.append(result)
-            skipped.append(Skipped(result.entry.name, result.reason, damaged=bool(result.series)))
+            kind = SkipKind.DAMAGED if result.series else SkipKind.UNUSABLE
+            skipped.append(Skipped(result.entry.name, result.reason, kind))
         else:
             frames += result
     stacks, unused = sort_into_stacks(frames)
@@ -47,7 +48,9 @@ def find_scans(root: Path, entries: list[Entry]) -> tuple[list[ListedScan], list
         scan = Scan(
             geometry,
             partial(_slice, stack),
-            Source(root.absolute(), geometry, tuple(stack)),
+            Source(
+                root.absolute(), geometry, tuple(stack), files=tuple(dict.fromkeys(f.entry for f in stack))
+            ),
             notes=(*geometry_notes(geometry), *_notes(root, stack, per_series[stack[0].series])),
             declared_units=next((frame.units for frame in stack if frame.units), None),
         )

@@ -15,7 +15,6 @@ from tomolens.version import __version__
 # Text beyond ASCII comes as bytes in the file's character set, and a sequence as its joined items.
 Value: TypeAlias = bytes | str | int | float | Sequence[float]
 
-IMPLEMENTATION_UID = f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, 'Tomolens').int}"
 _WORD_BYTES = {
     b"US": 2,
     b"SS": 2,
@@ -32,6 +31,21 @@ _WORD_BYTES = {
 
 def new_uid() -> str:
     return f"2.25.{uuid.uuid4().int}"
+
+
+def uid_from_name(name: str) -> str:
+    """The same UID whenever and wherever it is made from the same name."""
+    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"
+
+
+IMPLEMENTATION_UID = uid_from_name("Tomolens")
+
+
+def clean_text(text: str, limit_bytes: int = 64) -> str:
+    """As one DICOM string: one line with no backslash, cut between characters to fit in UTF-8."""
+    printable = "".join(letter if letter.isprintable() else " " for letter in text)
+    line = " ".join(printable.replace("\\", "/").split())
+    return line.encode()[:limit_bytes].decode(errors="ignore").strip()
 
 
 def decimal(value: float) -> str:

@@ -13,7 +13,7 @@ from tomolens.io import limits
 from tomolens.io.dicom.elements import UNDEFINED_LENGTH, Elements, tag_of
 from tomolens.io.dicom.header import Header, flattened, read_header
 from tomolens.io.dicom.kinds import is_localizer, why_not_ct
-from tomolens.io.entries import READ_ERRORS, Entry, Skipped
+from tomolens.io.entries import READ_ERRORS, Entry, SkipKind, Skipped
 
 Value = TypeVar("Value")
 _DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
@@ -112,15 +112,15 @@ def read_frames(entry: Entry) -> list[Frame] | Skipped | Damaged:
             header = read_header(file)
             if header is None:
                 if advice := _UNREAD_FORMATS.get(entry.name.rpartition(".")[2].lower()):
-                    return Skipped(entry.name, f"{_UNKNOWN}: {advice}")
+                    return Skipped(entry.name, f"{_UNKNOWN}: {advice}", SkipKind.UNKNOWN)
                 file.seek(0)
                 if not any(file.read(132)):
                     raise _UnusableError("empty, or cut off before its header")
                 if entry.name.lower().endswith(_DICOM_SUFFIXES):
                     raise _UnusableError("not DICOM")
-                return Skipped(entry.name, _UNKNOWN)
+                return Skipped(entry.name, _UNKNOWN, SkipKind.UNKNOWN)
             if reason := why_not_ct(header):
-                return Skipped(entry.name, reason)
+                return Skipped(entry.name, reason, SkipKind.OTHER)
             if not header.pixels and max(header.elements.by_tag, default=0) < tag_of("SeriesNumber"):
                 raise _UnusableError("truncated or corrupt")
             series, sop_uid = _series(header.elements, entry), header.elements.text("SOPInstanceUID")
@@ -151,9 +151,9 @@ def _frames(entry: Entry, header: Header, series: Series, file: IO[bytes]) -> li
         raise _UnusableError("truncated, or has no pixel data")
     encoding = _encoding(header)
     if encoding.frame_count > 1 and "PerFrameFunctionalGroupsSequence" not in elements:
-        return Skipped(entry.name, "several frames with no position for each")
+        return Skipped(entry.name, "several frames with no position for each", SkipKind.UNUSABLE)
     if "ModalityLUTSequence" in elements and not elements.text("RescaleSlope"):
-        return Skipped(entry.name, "values given by a look-up table, not HU")
+        return Skipped(entry.name, "values given by a look-up table, not HU", SkipKind.UNUSABLE)
     enhanced = header.sop_class == uids.EnhancedCTImageStorage
     sop_uid, instance = elements.text("SOPInstanceUID"), elements.number("InstanceNumber") or 0.0
     frames = []
@@ -177,7 +177,7 @@ def _frames(entry: Entry, header: Header, series: Series, file: IO[bytes]) -> li
                     order=(instance, index),
                 )
             )
-    return frames or Skipped(entry.name, "a localizer")
+    return frames or Skipped(entry.name, "a localizer", SkipKind.OTHER)
 
 
 def _encoding(header: Header) -> Encoding:

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import uuid
 from functools import cached_property
 from threading import Lock
 
@@ -11,6 +10,7 @@ from pydicom import uid as uids
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import Elements
+from tomolens.io.dicom.encoding import uid_from_name
 from tomolens.io.dicom.frames import Frame
 from tomolens.io.dicom.header import Header, flattened, read_header
 from tomolens.io.dicom.pixels import read_bytes
@@ -53,7 +53,7 @@ class Origin:
         if is_uid(uid):
             return uid
         # Made from the pixels, so that all outputs of one scan land in one study and no others do.
-        return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, f'{self._fingerprint}/{role}').int}"
+        return uid_from_name(f"{self._fingerprint}/{role}")
 
     @cached_property
     def _fingerprint(self) -> str:

@@ -29,6 +29,13 @@ _CODECS = {
     **{f"{_JPEG}{n}": "jpeg2k_decode" for n in (90, 91, 92, 93, 201, 202, 203)},
     **{f"{_JPEG}{n}": "jpegxl_decode" for n in (110, 111, 112)},
 }
+READABLE_SYNTAXES: tuple[str, ...] = (
+    *_NATIVE,
+    *_CODECS,
+    uids.RLELossless,
+    _ENCAPSULATED_UNCOMPRESSED,
+    DEFLATED_FRAMES,
+)
 # No tissue fills the corners of a slice with one value this high.
 _HIGH_FILL_HU = 3000.0
 
@@ -48,13 +55,7 @@ def read_hu(frame: Frame) -> Hu:
 def read_words(frame: Frame) -> Array:
     """The slice's stored values with all their allocated bits, in this machine's byte order."""
     encoding = frame.encoding
-    if encoding.syntax not in (
-        *_NATIVE,
-        *_CODECS,
-        uids.RLELossless,
-        _ENCAPSULATED_UNCOMPRESSED,
-        DEFLATED_FRAMES,
-    ):
+    if encoding.syntax not in READABLE_SYNTAXES:
         name = uids.UID(encoding.syntax).name
         raise TomolensError(f"{frame.entry.name} is in a transfer syntax that cannot be read: {name}.")
     try:

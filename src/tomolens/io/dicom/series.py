@@ -11,7 +11,16 @@ from pydicom import uid as uids
 from tomolens.core.parallel import ordered_map, track
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import Elements, standard_vr, tag_of
-from tomolens.io.dicom.encoding import Value, element, encoded, file_start, item, new_uid, public_copy
+from tomolens.io.dicom.encoding import (
+    Value,
+    clean_text,
+    element,
+    encoded,
+    file_start,
+    item,
+    new_uid,
+    public_copy,
+)
 from tomolens.io.dicom.origin import Origin, is_uid
 from tomolens.io.dicom.stored_values import Stored, quantise
 from tomolens.version import __version__
@@ -228,12 +237,10 @@ def _code(value: str, meaning: str) -> Value:
 
 def _extended(source: Elements, keyword: str, addition: str, limit: int) -> bytes:
     """The source's text, shortened if need be, then ours in a form that its character set holds."""
-    addition = " ".join("".join(c if c.isprintable() else " " for c in addition).replace("\\", "/").split())
-    if source.text("SpecificCharacterSet") == "ISO_IR 192":
-        ours = addition.encode()[:limit].decode(errors="ignore").encode()
-    else:
+    if source.text("SpecificCharacterSet") != "ISO_IR 192":
         letters = (c for c in unicodedata.normalize("NFKD", addition) if not unicodedata.combining(c))
-        ours = "".join(letters).encode("ascii", "replace")[:limit]
+        addition = "".join(letters).encode("ascii", "replace").decode()
+    ours = clean_text(addition, limit).encode()
     theirs, room = source.raw(keyword).strip(b" \0"), max(limit - len(ours) - 1, 0)
     if len(theirs) > room:
         # Only plain ASCII can be cut anywhere.

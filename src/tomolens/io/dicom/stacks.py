@@ -12,7 +12,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.dicom.frames import Frame
 from tomolens.io.dicom.pixels import read_bytes, read_hu
-from tomolens.io.entries import READ_ERRORS, Skipped
+from tomolens.io.entries import READ_ERRORS, SkipKind, Skipped
 
 Stack = list[Frame]
 _SAME_PLACE_MM = 0.01
@@ -28,17 +28,21 @@ def sort_into_stacks(frames: Iterable[Frame]) -> tuple[list[Stack], list[Skipped
         has_volume = max(map(len, grids)) > 2
         for grid in grids:
             if has_volume and len(grid) == 1:
-                skipped += _skip(grid, "a lone image whose size or orientation differs from its series'")
+                skipped += _skip(
+                    grid, "a lone image whose size or orientation differs from its series'", SkipKind.SPARE
+                )
                 continue
             originals, copies = _without_copies(grid)
-            skipped += _skip(copies, "a copy of another file")
+            skipped += _skip(copies, "a copy of another file", SkipKind.SPARE)
             if len(originals) > 1 and np.ptp(_depths(originals)) < _SAME_PLACE_MM:
-                skipped += _skip(originals, f"not a volume: {len(originals)} images at one position")
+                skipped += _skip(
+                    originals, f"not a volume: {len(originals)} images at one position", SkipKind.UNUSABLE
+                )
             elif phases := _phases(originals):
                 stacks += phases
             else:
                 reason = "not a volume: positions repeat, and nothing tells the phases apart"
-                skipped += _skip(originals, reason, damaged=True)
+                skipped += _skip(originals, reason, SkipKind.DAMAGED)
     return stacks, skipped
 
 
@@ -54,8 +58,8 @@ def geometry_of(stack: Stack) -> Geometry:
     )
 
 
-def _skip(frames: Stack, reason: str, damaged: bool = False) -> list[Skipped]:
-    return [Skipped(name, reason, damaged) for name in dict.fromkeys(frame.entry.name for frame in frames)]
+def _skip(frames: Stack, reason: str, kind: SkipKind) -> list[Skipped]:
+    return [Skipped(name, reason, kind) for name in dict.fromkeys(frame.entry.name for frame in frames)]
 
 
 def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[Stack]:

@@ -15,7 +15,7 @@ from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io import limits
-from tomolens.io.entries import Entry
+from tomolens.io.entries import Entry, refuse_unreadable
 from tomolens.io.images.provenance import Provenance
 
 Compression = Literal["gzip", "bzip2", "zlib"] | None
@@ -58,7 +58,7 @@ class Image:
 
     def load(self) -> Array:
         """The stored values, (layer, slice, row, column), with no second copy in memory."""
-        with refusing(self.data), self._opened() as file:
+        with refuse_unreadable(self.data), self._opened() as file:
             values = self._read(file, self.size_bytes)
             file.read(1)  # checksums are checked only at a stream's end
             if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
@@ -69,7 +69,7 @@ class Image:
 
     def first_values(self) -> Array:
         """A slice's worth of values from the start, flat."""
-        with refusing(self.data), self._opened() as file:
+        with refuse_unreadable(self.data), self._opened() as file:
             return self._read(file, self.size_bytes // self.geometry.shape[0])
 
     def plane(self, index: int) -> Array | None:
@@ -77,7 +77,7 @@ class Image:
         if self.compression or self.is_text or self.interleaved or self.dtype.kind == "f":
             return None
         size_bytes = self.size_bytes // self.layers // self.geometry.shape[0]
-        with refusing(self.data), self._opened() as file:
+        with refuse_unreadable(self.data), self._opened() as file:
             file.seek(index * size_bytes, io.SEEK_CUR)
             return self._read(file, size_bytes).reshape(self.geometry.size)
 
@@ -120,19 +120,6 @@ def completed(steps: Array, origin: Array) -> Array:
         normal = np.cross(affine[:3, 0], affine[:3, 1])
         affine[:3, 2] = normal / (np.linalg.norm(normal) or 1.0)
     return affine
-
-
-@contextmanager
-def refusing(entry: Entry) -> Iterator[None]:
-    """Turn whatever a damaged file raises into a refusal that names it."""
-    try:
-        yield
-    except TomolensError as error:
-        raise TomolensError(f"{entry.name}: {error}") from error
-    except (FileNotFoundError, PermissionError, MemoryError):
-        raise
-    except Exception as error:  # each format's library has its own kinds
-        raise TomolensError(f"{entry.name}: It is truncated or corrupt ({error}).") from error
 
 
 def decompressed(file: IO[bytes], compression: Compression) -> Any:

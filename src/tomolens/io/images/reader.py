@@ -6,8 +6,8 @@ import numpy as np
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
-from tomolens.io.entries import Entry
-from tomolens.io.images.image import Image, refusing
+from tomolens.io.entries import Entry, refuse_unreadable
+from tomolens.io.images.image import Image
 from tomolens.io.images.metaimage import open_metaimage
 from tomolens.io.images.nifti import open_nifti
 from tomolens.io.images.nrrd import open_nrrd
@@ -22,7 +22,7 @@ _OPENERS = {
 
 def open_image(entry: Entry) -> Image:
     """Read the header of a file that has an image suffix."""
-    with refusing(entry):
+    with refuse_unreadable(entry):
         image = _OPENERS[image_suffix(entry.name) or ""](entry)
         end = max(image.start, 0) + image.skip + image.size_bytes
         if not (image.compression or image.is_text) and image.data.size < end:
