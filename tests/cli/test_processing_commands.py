@@ -13,6 +13,7 @@ import tomolens as tl
 from tests.cohorts import full_dose, noisier, run
 from tests.dicom_factory import write_series
 from tomolens.cli import app
+from tomolens.cli.options import say
 from tomolens.models.registry import METHODS
 from tomolens.tasks.bones.phantom import LESIONS
 from tomolens.tasks.nodules.phantom import NODULES
@@ -115,3 +116,24 @@ def test_models_shows_one_card():
 def test_models_lists_the_registry():
     listed = {record["name"]: record for record in json.loads(run("models", "--json").stdout)}
     assert listed.keys() == METHODS.keys() and listed["denoise"]["card"]["task"] == "denoise"
+
+
+@pytest.mark.parametrize(
+    "error", ["MemoryError()", "RuntimeError('Failed to allocate memory for requested buffer')"]
+)
+def test_running_out_of_memory_is_no_traceback(error, study, tmp_path):
+    failing = f"import tomolens.service.jobs as jobs\ndef fail(*_): raise {error}\njobs.open_scan = fail"
+    code = f"{failing}\n{WITHOUT_TORCH}"
+    done = subprocess.run(
+        [sys.executable, "-c", code, "denoise", study, tmp_path / "out"],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 1 and done.stderr.startswith("Error: Memory ran out")
+
+
+def test_arguments_in_messages_are_shown_as_options(capsys):
+    say('Choose another `out`, `slice_mm`, `overwrite=True` or `split="all"`; see `tomolens info` and `hu`.')
+    shown = "Choose another OUT, --slice-mm, --overwrite or --split all; see `tomolens info` and `hu`.\n"
+    assert capsys.readouterr().err == shown

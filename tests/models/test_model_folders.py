@@ -1,10 +1,14 @@
 import json
 import shutil
+import sys
+from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 
 import tomolens as tl
 from tomolens.models.registry import METHODS, SHIPPED
+from tomolens.models.runtime import OnnxFunction
 
 TEST_PATIENTS = {"L506", "CRLM-CT-1004", *(f"LIDC-IDRI-000{number}" for number in (1, 3, 5, 6, 8))}
 
@@ -56,3 +60,25 @@ def test_a_version_1_folder_opens_whole(folder):
     stored.pop("decision", None)
     (folder / "card.json").write_text(json.dumps(stored))
     assert tl.load_model(folder).card.model_dump(mode="json", exclude_unset=True) == stored
+
+
+def test_cuda_libraries_are_preloaded_and_a_fall_back_to_the_cpu_is_said(monkeypatch, caplog):
+    runtime = MagicMock()
+    runtime.get_available_providers.return_value = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+    runtime.InferenceSession.return_value.get_providers.return_value = ["CPUExecutionProvider"]
+    monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
+    OnnxFunction(b"")(np.zeros((1, 2, 2)))
+    calls = [call[0] for call in runtime.method_calls]
+    assert calls.index("preload_dlls") < calls.index("InferenceSession") and "run on the CPU" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("provider", "alone"), [("DmlExecutionProvider", True), ("CPUExecutionProvider", False)]
+)
+def test_only_directml_runs_one_thread_at_a_time(monkeypatch, provider, alone):
+    runtime, function = MagicMock(), OnnxFunction(b"")
+    runtime.get_available_providers.return_value = [provider]
+    runtime.InferenceSession.return_value.get_providers.return_value = [provider]
+    runtime.InferenceSession.return_value.run = lambda *_: [[function._lock.locked()]]
+    monkeypatch.setitem(sys.modules, "onnxruntime", runtime)
+    assert function(np.zeros((1, 2, 2))) is alone

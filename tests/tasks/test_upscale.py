@@ -92,7 +92,7 @@ def test_every_ready_method_enlarges(name):
         ({"scale": 3}, "2 or 4"),
         ({"slice_mm": 3}, "less than that"),
         ({"slice_mm": 1e-9}, "at least"),
-        ({"slice_mm": 1, "model": "bicubic"}, "needs --scale"),
+        ({"slice_mm": 1, "model": "bicubic"}, "needs `scale`"),
         ({"model": "tv"}, "no upscaler"),
     ],
 )

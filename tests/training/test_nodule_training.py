@@ -46,7 +46,7 @@ def test_targets_lie_on_the_blended_nodules(data, tmp_path):
 
 
 def test_fine_tuning_on_a_mask_gives_a_model_that_still_finds(data, tmp_path):
-    model = tl.train("nodules", data / "labelled", tmp_path / "run", settings=BRIEF)
+    model = tl.train("nodules", data / "labelled", tmp_path / "run", settings=BRIEF | {"keep": "last"})
     assert "Then fine-tuned" in model.card.training and "not held out" in model.decision.statement
     best = tl.find_nodules(tl.read(data / "labelled" / "a.nii"), tmp_path / "run", min_score=0.01).findings[0]
     assert any(np.allclose(best.position_mm, annotation.position_mm, atol=3) for annotation in NODULES)

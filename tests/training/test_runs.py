@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 import tomolens as tl
 from tests.cohorts import TINY, full_dose, noisier, set_options, write_pairs
 from tomolens.metrics.image import psnr
+from tomolens.service.jobs import make_job
 from tomolens.training.learner import Learner
 from tomolens.training.recipe import load_recipe, parse_settings
 
@@ -110,11 +111,59 @@ def test_fine_tuning_starts_from_the_parent_and_inherits_its_patients(data, tmp_
     train(data, tmp_path / "parent", steps=8)
     other = tmp_path / "other"
     tl.write(full_dose(77), other / "p9.nii")
-    child = train(other, tmp_path / "child", start_from=str(tmp_path / "parent"), rate=1e-9, seed=5)
+    child = train(
+        other, tmp_path / "child", start_from=str(tmp_path / "parent"), rate=1e-9, seed=5, keep="last"
+    )
     np.testing.assert_allclose(weights(tmp_path / "child"), weights(tmp_path / "parent"), atol=1e-6)
     assert {"p2", "p9"} <= set(child.card.training_patients)
     with pytest.raises(tl.TomolensError, match="trained on the test patients p2"):
         train(data, tmp_path / "leak", start_from=str(tmp_path / "parent"), split__test=["p2"])
+
+
+@pytest.mark.parametrize(("rate", "is_better"), [(0.02, True), (3.0, False)])
+def test_fine_tuning_must_beat_its_start(data, tmp_path, caplog, rate, is_better):
+    caplog.set_level("INFO")
+    parent = train(data, tmp_path / "parent", steps=1, rate=1e-6)
+    child = train(
+        data, tmp_path / "child", start_from=str(tmp_path / "parent"), rate=rate, steps=30 if is_better else 2
+    )
+    assert (child.card != parent.card) == is_better and "which it started from: PSNR" in caplog.text
+    assert "held out" not in caplog.text
+    if not is_better:
+        assert (
+            tl.load_model(tmp_path / "child" / "fine-tuned").card.scores[0].value
+            < parent.card.scores[0].value
+        )
+
+
+def test_a_run_says_when_nothing_was_held_out(data, tmp_path, caplog):
+    train(data / "train", tmp_path)
+    assert "no patient was held out" in caplog.text
+
+
+def test_an_interrupted_overwrite_keeps_the_model_and_resumes(data, tmp_path, monkeypatch):
+    before, curves, step = train(data, tmp_path).card, (tmp_path / "curves.csv").read_bytes(), Learner.step
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(Learner, "step", lambda self, n, *rest: sys.exit() if n == 2 else step(self, n, *rest))
+        train(data, tmp_path, seed=1, checkpoint_seconds=0, overwrite=True)
+    assert tl.load_model(tmp_path).card == before and (tmp_path / "curves.csv").read_bytes() == curves
+    monkeypatch.setattr(Learner, "step", lambda self, n, *rest: step(self, n, *rest) if n >= 2 else 1 / 0)
+    assert train(data, tmp_path, seed=1, overwrite=True).card.recipe["seed"] == 1
+
+
+def test_a_run_with_a_methods_name_is_the_one_that_is_meant(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shipped, own = tl.load_model("denoise").card, train(data, "denoise").card
+    assert tl.load_model("denoise").card == make_job("denoise", {"model": "denoise"}).models()[0].card == own
+    assert tl.load_model("shipped:denoise").card == tl.load_model(None, "denoise").card == shipped
+    assert load_recipe("denoise", {"start_from": "denoise"}).start_from == "./denoise"
+    assert load_recipe("denoise").start_from == "denoise"
+
+
+def test_a_slurm_job_of_several_tasks_is_one_process(data, tmp_path, monkeypatch):
+    for name, value in {"NTASKS": "4", "JOB_NAME": "job", "NTASKS_PER_NODE": "4", "PROCID": "0"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert "on 1 x " in train(data, tmp_path).card.training
 
 
 def test_a_time_budget_runs_the_whole_schedule_in_mixed_precision(data, tmp_path):

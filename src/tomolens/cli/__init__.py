@@ -7,7 +7,7 @@ import typer
 
 from tomolens.cli import files, process, quality, service, train
 from tomolens.cli.options import progress_bars, say
-from tomolens.core.errors import TomolensError
+from tomolens.core.errors import TomolensError, is_out_of_memory
 from tomolens.tasks import TASKS
 from tomolens.version import __version__
 
@@ -53,6 +53,11 @@ def main() -> None:
     try:
         with progress_bars():
             app()
-    except (TomolensError, OSError) as error:
-        say(f"Error: {error}")
+    except Exception as error:
+        if is_out_of_memory(error):
+            say("Error: Memory ran out. Close other programs, or set TOMOLENS_THREADS=1 to need less.")
+        elif isinstance(error, TomolensError | OSError):
+            say(f"Error: {error}")
+        else:
+            raise
         sys.exit(1)

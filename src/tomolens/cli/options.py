@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -45,8 +46,26 @@ Minutes = Annotated[
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="A named group of settings, such as small.")]
 
 
+_ARGUMENT = re.compile(r'`([a-z_]+)(?:="?([\w.-]+)"?)?`')
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(_ARGUMENT.sub(_as_typed, message), file=sys.stderr, flush=True)
+
+
+def _as_typed(argument: re.Match[str]) -> str:
+    """The library's messages name Python's arguments, which here are options."""
+    from typer.main import get_command
+
+    from tomolens.cli import app
+
+    name, value = argument.groups()
+    if name == "out":
+        return "OUT"
+    flag, commands = f"--{name.replace('_', '-')}", get_command(app).commands  # type: ignore[attr-defined]
+    if not any(flag in one.opts for command in commands.values() for one in command.params):
+        return argument[0]
+    return flag if value in (None, "True") else f"{flag} {value}"
 
 
 def say_notes(notes: Iterable[str]) -> None:

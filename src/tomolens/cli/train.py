@@ -25,6 +25,7 @@ from tomolens.cli.quality import ConventionName, Window
 from tomolens.report.blocks import Table
 
 if TYPE_CHECKING:
+    from tomolens.studies.experiment import Experiment
     from tomolens.studies.image_scores import Scoring
 
 SLICES_HELP = "Score at most this many slices, evenly spread."
@@ -142,10 +143,6 @@ def evaluate(
         print_json([*result.overview, *result.details], **result.settings, notes=result.notes)
     else:
         print_tables(result.overview)
-
-
-if TYPE_CHECKING:
-    from tomolens.studies.experiment import Experiment
 
 
 ExperimentFolder = Annotated[

@@ -1,9 +1,14 @@
 """The errors that a user can act on, and the wording that messages share."""
 
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 
 _MOST_NAMED = 20
+_NO_MEMORY = re.compile(
+    "bad.alloc|(failed to|can'?(no)?t) allocate|out of memory|can't start new thread|failed to map segment",
+    re.I,
+)
 
 
 class TomolensError(Exception):
@@ -12,6 +17,11 @@ class TomolensError(Exception):
 
 class NotFiniteError(TomolensError):
     """A model gave NaN or infinity."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """ONNX Runtime, PyTorch, threads and the loader raise general errors for it, in their own words."""
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
 def require_extra(extra: str, *modules: str) -> None:

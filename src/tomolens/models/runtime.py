@@ -1,9 +1,12 @@
 """Running a model with ONNX Runtime."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -17,12 +20,15 @@ from tomolens.core.parallel import in_worker, thread_count
 from tomolens.models.card import NETWORK_FILE, Card, Decision, Preprocessing
 from tomolens.models.tiling import run_tiled
 
+_CUDA, _DIRECTML = "CUDAExecutionProvider", "DmlExecutionProvider"
 # Core ML is left out: it computes in half precision, which cannot hold HU.
 _GPU_PROVIDERS = {
-    "CUDAExecutionProvider": {"use_tf32": "0"},
+    _CUDA: {"use_tf32": "0"},
     "ROCMExecutionProvider": {},
-    "DmlExecutionProvider": {},
+    _DIRECTML: {},
 }
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,10 @@ class Model:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     card: Card | None = field(default=None, repr=False)
     decision: Decision | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        raw = self.function.raw if isinstance(self.function, _FiniteOnly) else self.function
+        object.__setattr__(self, "function", _FiniteOnly(raw, self.name))
 
     @classmethod
     def from_folder(cls, folder: Path) -> "Model":
@@ -53,10 +63,7 @@ class Model:
     def run(self, planes: Hu) -> Hu:
         """(channel, row, column) HU of any size to the same, enlarged by the model's scale."""
         steps = self.preprocessing
-        result = run_tiled(self.function, planes, steps.multiple, steps.halo, steps.scale)
-        if not np.isfinite(result).all():
-            raise NotFiniteError(f"The model {self.name} gave values that are not numbers.")
-        return result
+        return run_tiled(self.function, planes, steps.multiple, steps.halo, steps.scale)
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -80,6 +87,20 @@ class Model:
         )
 
 
+@dataclass(frozen=True)
+class _FiniteOnly:
+    """NaN is under every threshold, so without this a broken detector would report a healthy scan."""
+
+    raw: Callable[[Hu], Hu]
+    name: str
+
+    def __call__(self, values: Hu) -> Hu:
+        result = self.raw(values)
+        if not np.isfinite(result).all():
+            raise NotFiniteError(f"The model {self.name} gave values that are not numbers.")
+        return result
+
+
 class OnnxFunction:
     """An ONNX graph with one input, as a thread-safe function on one unbatched array."""
 
@@ -94,8 +115,10 @@ class OnnxFunction:
         with self._lock:
             if threads not in self._sessions:
                 self._sessions[threads] = _open_session(self._graph, threads)
-        batch = np.ascontiguousarray(planes[None], dtype=np.float32)
-        return self._sessions[threads].run(None, {"hu": batch})[0][0]
+        session, batch = self._sessions[threads], np.ascontiguousarray(planes[None], dtype=np.float32)
+        # DirectML allows only one thread in a session at a time.
+        with self._lock if _DIRECTML in session.get_providers() else nullcontext():
+            return session.run(None, {"hu": batch})[0][0]
 
 
 def _open_session(graph: bytes, threads: int) -> Any:
@@ -111,4 +134,14 @@ def _open_session(graph: bytes, threads: int) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     available = onnxruntime.get_available_providers()
     gpus = [(name, settings) for name, settings in _GPU_PROVIDERS.items() if name in available]
-    return onnxruntime.InferenceSession(graph, options, providers=[*gpus[:1], "CPUExecutionProvider"])
+    if _CUDA in available:
+        onnxruntime.preload_dlls()  # finds the CUDA and cuDNN libraries that pip installed
+    session = onnxruntime.InferenceSession(graph, options, providers=[*gpus[:1], "CPUExecutionProvider"])
+    if gpus and gpus[0][0] not in session.get_providers():
+        _say_gpu_failed(gpus[0][0])
+    return session
+
+
+@cache
+def _say_gpu_failed(provider: str) -> None:
+    _log.warning("Note: ONNX Runtime could not start its %s, so models run on the CPU.", provider)

@@ -12,7 +12,7 @@ from tomolens.core.settings import problems
 from tomolens.io.names import expand_path
 from tomolens.io.output import staged_output
 from tomolens.io.reading import open_scan
-from tomolens.models.registry import METHODS
+from tomolens.models.loading import method_named
 from tomolens.tasks import task_named
 from tomolens.tasks.base import Job, Result
 
@@ -23,6 +23,8 @@ def make_job(task: str, settings: Mapping[str, Any], folder: Path = Path()) -> J
     A run's folder is sought from `folder`.
     """
     kind = task_named(task).job
+    if not kind.runs_alone:
+        raise TomolensError(f"The task {task} needs more than a scan, so it runs on one scan at a time.")
     types = {name: one for name, (one, option) in kind.options().items() if not option.one_scan}
     values = {}
     for name, value in settings.items():
@@ -44,7 +46,7 @@ def make_job(task: str, settings: Mapping[str, Any], folder: Path = Path()) -> J
 def _locate(model: str, folder: Path) -> str:
     """Absolute, since a worker may run in another folder."""
     run = folder / expand_path(model)
-    return str(run.absolute()) if model and model not in METHODS and run.is_dir() else model
+    return str(run.absolute()) if model and not method_named(model, folder) and run.is_dir() else model
 
 
 def describe(job: Job) -> str:

@@ -34,7 +34,7 @@ def unseen(cohort: list[One], models: Sequence[Model], split: str | None) -> tup
     if test or not left:
         raise TomolensError(
             f"A model was trained on {names}, and cannot be tested on them. "
-            "Give other patients, or pass --split all to score them all the same."
+            'Give other patients, or pass `split="all"` to score them all the same.'
         )
     return left, [f"Left out, because a model was trained on them: {names}.", *_unchecked(left, models)]
 

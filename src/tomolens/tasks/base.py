@@ -50,9 +50,11 @@ class Job:
 
     Attributes:
         limits: A few plain sentences on what the task misses or is not for, which open each report.
+        runs_alone: Whether a scan is all that it needs, so that a batch, the node or a button can run it.
     """
 
     limits: ClassVar[tuple[str, ...]] = ()
+    runs_alone: ClassVar[bool] = True
 
     @classmethod
     def options(cls) -> dict[str, tuple[Any, Option]]:

@@ -76,6 +76,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            return file.get_tensors(), file.metadata() or {}
+            # Copied, or they would keep the file mapped, and Windows could not replace it.
+            return {key: one.clone() for key, one in file.get_tensors().items()}, file.metadata() or {}
     except (safetensors.SafetensorError, FileNotFoundError) as error:
         raise TomolensError(f"{path} is missing or damaged.") from error

@@ -104,7 +104,7 @@ class ImageValidation:
     def conclude(self, model: Model) -> Verdict:
         means = self._means(model)
         means.require_sound()
-        return Verdict(self._scores(means), means.summary)
+        return Verdict(self._scores(means), means.summary, means.psnr)
 
     def _means(self, model: Model) -> _Means:
         rows, convention = [], self.task_data.convention

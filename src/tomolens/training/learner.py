@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric import Fabric
+from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pydantic import ValidationError, validate_call
 from torch import Tensor, nn
 
@@ -34,6 +35,8 @@ def launch(recipe: Recipe) -> Fabric:
         accelerator=device,
         strategy="ddp" if world > 1 else "auto",
         devices=local,
+        # Named, or Fabric would take a SLURM or MPI job's several tasks for processes of this run.
+        plugins=TorchElasticEnvironment() if TorchElasticEnvironment.detect() else LightningEnvironment(),
         num_nodes=world // local,
         precision="bf16-mixed" if on_cuda or recipe.precision == "bf16" else "32-true",
     )

@@ -11,6 +11,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings, problems, read_toml
 from tomolens.datasets.patients import patient_code
 from tomolens.datasets.splits import SplitSettings
+from tomolens.models.loading import method_named
 from tomolens.models.registry import METHODS, Method
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -57,6 +58,7 @@ class Recipe(Settings):
     name: str | None = None
     preset: str | None = None
     start_from: str = ""
+    keep: Literal["better", "last"] = "better"
     steps: int | None = Field(default=None, ge=1)
     epochs: float | None = Field(default=None, gt=0)
     minutes: float | None = Field(default=None, gt=0)
@@ -92,7 +94,7 @@ class Recipe(Settings):
 
         Defaults are left out, so that a stored run still matches after a release adds a setting.
         """
-        incidental = {"cache", "device", "checkpoint_seconds", "validations"}
+        incidental = {"cache", "device", "keep", "checkpoint_seconds", "validations"}
         table = self.model_dump(mode="json", exclude=incidental, exclude_defaults=True)
         for side in {"validation", "test"} & table.get("split", {}).keys():
             table["split"][side] = [patient_code(name) for name in table["split"][side]]
@@ -117,6 +119,10 @@ def load_recipe(name: str | Path, settings: Mapping[str, Any] | None = None) -> 
         for part in reversed(key.split(".")):
             value = {part: value}
         _merge(table, value)
+    if isinstance(start := settings.get("start_from", own.get("start_from")), str) and start:
+        # The user's own word may mean a run's folder that has a method's name. A recipe's never does.
+        named = method_named(start)
+        table["start_from"] = named.name if named else f"./{start}" if start in METHODS else start
     try:
         return Recipe.model_validate(table)
     except ValidationError as error:
@@ -159,7 +165,7 @@ def _read(name: str | Path) -> tuple[Method, dict[str, Any]]:
     if method is None:
         raise TomolensError(f'{name} must name the recipe that it changes, as method = "...": {trainable}.')
     if method.function:
-        raise TomolensError(f"{method.name} needs no training: use it directly with --model {method.name}.")
+        raise TomolensError(f"{method.name} needs no training: give it directly as the `model`.")
     return method, own
 
 

@@ -15,6 +15,8 @@ from tomolens.models.card import CARD_FILE, NETWORK_FILE
 
 FORMAT_VERSION = 1
 WEIGHTS_FILE = "weights.safetensors"
+# The card comes last, since it is what makes a folder a model.
+MODEL_FILES = (WEIGHTS_FILE, NETWORK_FILE, CARD_FILE)
 LOCK_FILE = ".lock"
 
 
@@ -48,6 +50,15 @@ class RunFolder:
     @property
     def checkpoint(self) -> Path:
         return self.path / "checkpoint.safetensors"
+
+    @property
+    def has_model(self) -> bool:
+        return (self.path / CARD_FILE).exists()
+
+    @property
+    def set_aside(self) -> Path:
+        """For a fine-tuned model that did not beat the one it started from."""
+        return self.path / "fine-tuned"
 
     @property
     def cache(self) -> Path:
@@ -89,17 +100,15 @@ class RunFolder:
             self.save(wanted)
             return
         changed = _differences(found, wanted)
-        if overwrite or not (self.checkpoint.exists() or (self.path / CARD_FILE).exists()):
+        if overwrite or not (self.checkpoint.exists() or self.has_model):
             return
         if changed or found.status != "unfinished":
             what = f"another run, which differs in {', '.join(changed)}" if changed else "this run, finished"
-            raise TomolensError(f"{self.path} holds {what}. Choose another folder, or pass --overwrite.")
+            raise TomolensError(f"{self.path} holds {what}. Choose another folder, or pass `overwrite=True`.")
 
-    def begin(self, wanted: RunRecord, overwrite: bool) -> None:
-        """Once the data is known to be usable, clear away what `claim` allowed to go."""
-        for name in (CARD_FILE, NETWORK_FILE, WEIGHTS_FILE, "curves.csv", "curves.png"):
-            (self.path / name).unlink(missing_ok=True)
-        if overwrite:
+    def begin(self, wanted: RunRecord) -> None:
+        """Start or resume, now that the data is known to be usable. An earlier model stays meanwhile."""
+        if self.record() != wanted:
             self.checkpoint.unlink(missing_ok=True)
         self.save(wanted)
 

@@ -16,13 +16,14 @@ from tomolens.datasets.cache import release_files
 from tomolens.datasets.patients import Subject, short_hash
 from tomolens.datasets.sampling import DataSettings, Sampler
 from tomolens.datasets.splits import Split, known_patients, patients_of, split_cohort
+from tomolens.io.names import expand_path
 from tomolens.io.output import require_apart
 from tomolens.models.card import Card
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import Model
 from tomolens.training.export import load_tensors
 from tomolens.training.learner import Learner, launch
-from tomolens.training.publish import publish
+from tomolens.training.publish import Start, publish
 from tomolens.training.recipe import Recipe
 from tomolens.training.run_folder import LOCK_FILE, WEIGHTS_FILE, RunFolder, RunRecord
 from tomolens.training.task_data import TaskData
@@ -71,11 +72,11 @@ def train(
             if fabric.is_global_zero:
                 folder.claim(record, overwrite)
             log.info("%s", _plan(recipe, split, parent, fabric))
-            sampler = task_data.sampler(split.train, settings, cache, start)
+            sampler = task_data.sampler(split.train, settings, cache, start.model if start else None)
             validation = task_data.validation(split, settings, cache)
             _require_fit(learner, sampler)
             if fabric.is_global_zero:
-                folder.begin(record, overwrite)
+                folder.begin(record)
         log.info("Learning from %s.", sampler.description)
         rate = recipe.rate * (recipe.fine_tune_rate if parent else 1)
         overhead_seconds = time.monotonic() - started + _FINISHING_SECONDS
@@ -83,7 +84,7 @@ def train(
             trainer = Trainer(learner, sampler, validation, folder, rate, overhead_seconds)
             trainer.run()
             if fabric.is_global_zero:
-                publish(trainer, settings, split, parent, out)
+                publish(trainer, settings, split, start)
                 _end(folder, record.model_copy(update={"status": "finished"}))
         except TrainingFailed as failure:
             if fabric.is_global_zero:
@@ -112,26 +113,26 @@ def _denormals_flushed() -> Iterator[None]:
         torch.set_flush_denormal(False)
 
 
-def _start_from(learner: Learner, split: Split) -> Model | None:
+def _start_from(learner: Learner, split: Split) -> Start | None:
     """Load the weights to fine-tune, and return their model."""
     name = learner.recipe.start_from
     if not name:
         return None
-    folder = (METHODS[name].shipped_folder if name in METHODS else None) or Path(name)
+    folder = (METHODS[name].shipped_folder if name in METHODS else None) or expand_path(name)
     card = Card.read(folder)
     try:
         learner.network.load_state_dict(load_tensors(folder / WEIGHTS_FILE)[0])
     except RuntimeError as error:
         raise TomolensError(
-            f"The weights of {card.name} do not fit this recipe's network. Pass --from-scratch."
+            f"The weights of {card.name} do not fit this recipe's network. Pass `from_scratch=True`."
         ) from error
     if seen := known_patients(split.test, card.training_keys):
         raise TomolensError(
-            f"{card.name} was trained on the test patients {list_names(seen)}. Pass --from-scratch."
+            f"{card.name} was trained on the test patients {list_names(seen)}. Pass `from_scratch=True`."
         )
     if seen := known_patients(split.validation, card.training_keys):
         log.info("Note: %s was trained on %s, so validation flatters it.", card.name, list_names(seen))
-    return Model.from_folder(folder)
+    return Start(folder, card, Model.from_folder(folder))
 
 
 def _require_same_grid(learner: Learner, settings: DataSettings) -> None:

@@ -58,13 +58,15 @@ class Trainer:
             log.info("Resuming at step %d.", self.position.step)
 
     def run(self) -> None:
-        leads = self.fabric.is_global_zero
+        leads, finished = self.fabric.is_global_zero, False
         with closing(Curves(self.folder, self.position)) if leads else nullcontext() as curves:
             try:
                 for _ in track(self._points(curves), "Training", _POINTS):
                     pass
+                finished = True
             finally:
-                if curves:
+                # While the folder holds an earlier run's model, it keeps that run's curves.
+                if curves and (finished or not self.folder.has_model):
                     curves.write()
 
     def _points(self, curves: Curves | None) -> Iterator[None]:

@@ -16,7 +16,7 @@ class TrainingFailed(TomolensError):
 
     def __init__(self, kind: str, evidence: str) -> None:
         what = "diverged" if kind == "diverged" else "collapsed to a blank output"
-        super().__init__(f"Training {what}: {evidence}. No model was written; try a lower rate.")
+        super().__init__(f"Training {what}: {evidence}. No new model was written; try a lower rate.")
         self.kind = kind
 
 
@@ -39,10 +39,14 @@ class Check:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What the card of a finished model records, and a few words for the log."""
+    """What the card of a finished model records, and a few words for the log.
+
+    `merit` is the one figure, higher for a better model, by which fine-tuning must beat its start.
+    """
 
     scores: list[Score]
     summary: str
+    merit: float
     decision: Decision | None = None
     calibration: Mapping[str, float] = field(default_factory=dict)
 

@@ -28,7 +28,7 @@ def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> l
     if find_spec("bm3d") is None:
         del classical["BM3D"]
         notes.append("BM3D is left out, because the bm3d extra is not installed.")
-    untrained = {label: load_model(name) for label, name in classical.items()}
+    untrained = {label: load_model(f"shipped:{name}") for label, name in classical.items()}
     contest = compare_variants(experiment, _BASELINES | _ABLATION, untrained, test, scoring, notes)
     measures = ("psnr", "ssim", "rmse_hu", "seconds")
     return [

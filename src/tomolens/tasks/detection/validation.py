@@ -95,9 +95,10 @@ class DetectionValidation:
             figures |= {"Sensitivity at the default threshold": found / lesions, "CPM": froc.cpm}
         scores = [Score(name=name, value=value, method=method) for name, value in figures.items()]
         weights = [slope * share for share in self.mix]
-        return Verdict(
-            scores, result, Decision(weights=weights, bias=bias, min_score=min_score, statement=statement)
-        )
+        decision = Decision(weights=weights, bias=bias, min_score=min_score, statement=statement)
+        if not lesions:
+            return Verdict(scores, result, -each, decision)
+        return Verdict(scores, f"CPM {froc.cpm:.3f}; {result}", froc.cpm, decision)
 
     def _calibration(self, outcomes: Sequence[Matching], raw: Sequence[Array]) -> tuple[float, float] | None:
         """Platt's slope and bias, with the hits weighted to the stated prevalence."""

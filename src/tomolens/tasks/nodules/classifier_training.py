@@ -79,7 +79,7 @@ class _Validation:
         scores = [Score(name=name, value=v, method=method) for name, v in values.items() if np.isfinite(v)]
         statement = f"It judges one axial patch, and searches no scan. It had {_summary(result)} on {method}"
         decision = Decision(weights=[slope], bias=bias, min_score=0.5, statement=statement)
-        return Verdict(scores, _summary(result), decision)
+        return Verdict(scores, _summary(result), values["AUC"], decision)
 
 
 class _PatchTaskData(TaskData):

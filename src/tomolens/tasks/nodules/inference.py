@@ -22,7 +22,7 @@ _TASKS = ("nodules", "nodule-patches", "nodule-outline")
 
 def nodule_models(model: ModelChoice = None) -> dict[str, Model]:
     """The model for each of the three stages, by task. The one given takes the place of a shipped one."""
-    given = load_model(model or "nodules")
+    given = load_model(model or "shipped:nodules")
     if given.task not in _TASKS:
         raise TomolensError(f"The model {given.name} is for the task {given.task}, not nodules.")
     return {task: given if given.task == task else load_model(None, task) for task in _TASKS}

@@ -57,7 +57,7 @@ class _Validation:
 
     def conclude(self, model: Model) -> Verdict:
         scores = self._scores(model, _FINAL_CROPS)
-        return Verdict(scores, f"Dice {scores[0].value:.3f}")
+        return Verdict(scores, f"Dice {scores[0].value:.3f}", scores[0].value)
 
     def _scores(self, model: Model, most: int) -> list[Score]:
         return outline_scores(model, spread(self.crops, most), self.whose)

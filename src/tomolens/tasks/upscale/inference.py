@@ -52,7 +52,7 @@ def upscalers(
     given = [load_model(choice) for choice in choices if choice is not None]
     for chosen in given:
         if chosen.task not in tasks:
-            needs = {PIXELS: "needs --scale", SLICES: "needs --slice-mm"}.get(chosen.task, "is no upscaler")
+            needs = {PIXELS: "needs `scale`", SLICES: "needs `slice_mm`"}.get(chosen.task, "is no upscaler")
             raise TomolensError(f"The model {chosen.name} {needs}: its task is {chosen.task}.")
     by_task = {chosen.task: chosen for chosen in given}
     if len(by_task) < len(given):

@@ -122,7 +122,7 @@ PIXELS = ImageTaskData(
     SharpPatches,
     upscaling_case,
     apply=_enlarge_case,
-    baseline=lambda case: _enlarge_case(load_model("bicubic"), case),
+    baseline=lambda case: _enlarge_case(load_model("shipped:bicubic"), case),
     baseline_name="Bicubic",
     convention=RED_CNN,
 )

@@ -110,7 +110,7 @@ SLICES = ImageTaskData(
     ThinPatches,
     slice_case,
     apply=_interpolate_case,
-    baseline=lambda case: _interpolate_case(load_model("cubic"), case),
+    baseline=lambda case: _interpolate_case(load_model("shipped:cubic"), case),
     baseline_name="Cubic",
     convention=CONVENTIONS["wide"],
     suitable=thin_series,

@@ -115,7 +115,7 @@ def _count(grid: Geometry, slice_mm: float) -> int:
     gap_mm = grid.spacing_mm[0]
     if not (math.isfinite(slice_mm) and gap_mm / MAX_RATIO <= slice_mm < gap_mm - 1e-3):
         raise TomolensError(
-            f"The slices are {gap_mm:.4g} mm apart, so --slice-mm must be less than that, "
+            f"The slices are {gap_mm:.4g} mm apart, so `slice_mm` must be less than that, "
             f"and at least {gap_mm / MAX_RATIO:.3g}; it is {slice_mm:g}."
         )
     edges_mm = slice_edges_mm(grid)
