@@ -1,41 +1,18 @@
 import ast
 import re
-import shlex
-import shutil
 from importlib.util import find_spec
 
-import numpy as np
 import pytest
-from typer.testing import CliRunner
 
 import tomolens as tl
-from tests.cohorts import full_dose, noisier, run
-from tests.dicom_factory import write_series
-from tomolens import api
-from tomolens.cli import app
-from tomolens.models.registry import METHODS
-from tomolens.tasks.nodules.phantom import chest_phantom
+from tests.cohorts import run
+from tests.manual import ROOT, among_inputs, blocks, command_lines, inputs, run_commands, run_python, text  # noqa: F401
+from tomolens.tasks import TASKS
 from tools import references
 
 DOCS = references.DOCS
-ROOT = DOCS.parent
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
-TASKS = ["denoise", "upscale", "simulate", "nodules", "bones", "findings"]
-
-
-def text(page):
-    return page.read_text(encoding="utf-8")
-
-
-def blocks(page, language):
-    fenced = re.findall(r"^```(\w*)\n(.*?)^```", text(page), re.DOTALL | re.MULTILINE)
-    return [code for named, code in fenced if named == language]
-
-
-def command_lines(code):
-    """The arguments of each `tomolens` command."""
-    lines = code.replace("\\\n", " ").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("tomolens ")]
+GUIDES = ["denoise", "upscale", "simulate", "nodules", "bones", "findings"]
 
 
 def test_the_cards_page_is_current():
@@ -100,50 +77,15 @@ def test_every_benchmark_that_is_named_exists():
     assert named and not [name for name in named if find_spec(name) is None]
 
 
-@pytest.fixture(scope="module")
-def inputs(tmp_path_factory):
-    """All that the examples name. The scan is 16 mm of one lung, with a nodule, and the spine."""
-    folder = tmp_path_factory.mktemp("inputs")
-    hu = chest_phantom(24, 240).hu[13:21, 40:200, 8:136]
-    for name in ("study", "chest", "full"):
-        write_series(folder / name, hu, spacing_mm=(2.0, 1.5, 1.5))
-    scan = tl.read(folder / "study")
-    write_series(folder / "low", noisier(scan).hu, spacing_mm=(2.0, 1.5, 1.5))
-    tl.write(tl.Mask(hu > 0, scan.geometry), folder / "liver.seg.nrrd")
-    shutil.copytree(METHODS["denoise"].shipped_folder, folder / "runs" / "mine")
-    np.save(folder / "chest.npy", hu)
-    for seed in (1, 2):
-        np.save(folder / f"p{seed}-full.npy", full_dose(seed).hu)
-        np.save(folder / f"p{seed}-low.npy", noisier(full_dose(seed), seed=seed + 1000).hu)
-    return folder
-
-
-@pytest.fixture
-def among_inputs(inputs, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "here"))
-
-
 @pytest.mark.parametrize(
-    ("name", "block"), [("../README", 0), ("start", -1), ("files", 0), *((task, 0) for task in TASKS)]
+    ("name", "block"), [("../README", 0), ("start", -1), ("files", 0), *((name, 0) for name in GUIDES)]
 )
-def test_the_quick_commands_run(name, block, among_inputs):
-    # The demo has a test of its own.
-    examples = [
-        words for words in command_lines(blocks(DOCS / f"{name}.md", "sh")[block]) if words != ["demo"]
-    ]
-    assert examples
-    for words in examples:
-        again = ["--overwrite"] if words[0] in TASKS else []
-        done = CliRunner().invoke(app, [*words, *again], catch_exceptions=False)
-        assert done.exit_code == 0, (words, done.output)
+@pytest.mark.usefixtures("among_inputs")
+def test_the_quick_commands_run(name, block):
+    run_commands(blocks(DOCS / f"{name}.md", "sh")[block])
 
 
-@pytest.mark.parametrize("name", ["../README", "python", "files", "reports", "measures", *TASKS])
-def test_the_python_examples_run(name, among_inputs, monkeypatch):
-    def one_step(recipe, *, minutes, train=api.train, **arguments):
-        return train(recipe, **arguments, settings={"steps": 1, "batch": 1, "validations": 1})
-
-    monkeypatch.setattr(api, "train", one_step)
-    examples = blocks(DOCS / f"{name}.md", "python")
-    assert examples
-    exec("".join(examples), {})
+@pytest.mark.parametrize("name", ["../README", "python", "files", "reports", "measures", *GUIDES])
+@pytest.mark.usefixtures("among_inputs")
+def test_the_python_examples_run(name, monkeypatch):
+    run_python(DOCS / f"{name}.md", monkeypatch)
