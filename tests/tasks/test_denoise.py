@@ -11,7 +11,11 @@ from tomolens.datasets.cohort import open_cohort
 from tomolens.metrics.image import psnr
 from tomolens.models.registry import METHODS
 from tomolens.models.tiling import run_tiled
+from tomolens.simulate.lesions import disc
+from tomolens.simulate.noise import NoiseModel, projection_noise
 from tomolens.simulate.phantom import body_phantom
+from tomolens.studies.quality.lesions import contrast_kept
+from tomolens.tasks.denoise import Denoise
 
 READY = [name for name, m in METHODS.items() if m.task == "denoise" and (m.function or m.shipped_folder)]
 
@@ -33,10 +37,41 @@ def test_every_ready_method_removes_noise(name, phantom):
 def test_strength_blends_and_zero_is_exact():
     scan = full_dose().with_hu(full_dose().hu + 0.123)
     assert np.array_equal(tl.denoise(scan, strength=0).hu, scan.hu)
-    halfway = (tl.denoise(scan).hu + scan.hu) / 2
+    halfway = (tl.denoise(scan, strength=1).hu + scan.hu) / 2
     np.testing.assert_allclose(tl.denoise(scan, strength=0.5).hu, halfway, atol=1e-3)
     with pytest.raises(tl.TomolensError, match="between 0 and 1"):
         tl.denoise(scan, strength=50)
+
+
+@pytest.mark.parametrize(
+    ("model", "like_dose"), [("denoise", None), ("denoise", 2), ("denoise", 8), ("tv", 4)]
+)
+def test_like_dose_leaves_the_noise_of_that_dose(model, like_dose):
+    water = 1050 * disc((192, 192), (96, 96), 130, 0.7) - 1000
+    noise = projection_noise(water, 0.7, NoiseModel(35), np.random.default_rng(1))
+    scan = tl.Scan.from_array(water + noise, (3, 0.7, 0.7))
+    left = Denoise(model, like_dose=like_dose)(scan).hu[0] - water
+    ratio = left[48:144, 48:144].std() / noise[48:144, 48:144].std()
+    assert ratio == pytest.approx((like_dose or 4) ** -0.5, rel=0.08)
+
+
+def test_the_default_keeps_more_of_a_small_lesion_than_a_blend_with_as_much_noise():
+    scan = tl.Scan.from_array(
+        ndimage.gaussian_filter(np.random.default_rng(0).normal(50, 50, (256, 256)), 0.6), (3, 0.7, 0.7)
+    )
+    default, blend = Denoise(), Denoise(strength=0.62)
+    assert default(scan).hu.std() <= blend(scan).hu.std()
+    assert contrast_kept(default, scan, 3, -40) > contrast_kept(blend, scan, 3, -40) + 0.03
+
+
+def test_like_dose_is_exact_at_one_and_says_when_it_is_out_of_reach():
+    scan = noisier(full_dose())
+    assert np.array_equal(Denoise(like_dose=1)(scan).hu, scan.hu)
+    assert "times the dose, not 16" in Denoise(like_dose=16)(scan).notes[-1]
+    with pytest.raises(tl.TomolensError, match="not both"):
+        Denoise(strength=1, like_dose=4)
+    with pytest.raises(tl.TomolensError, match="between 1 and 16"):
+        Denoise(like_dose=0.25)
 
 
 def test_padding_stays_and_its_value_changes_nothing():
@@ -88,6 +123,6 @@ def test_values_that_are_not_hu_are_refused():
 
 def test_the_shipped_model_still_earns_the_score_on_its_card(shared):
     cohort = open_cohort(shared / "low-dose" / "test" / "L506_3mm_B30")
-    score = np.mean([psnr(series.full.hu[0], tl.denoise(series.low).hu[0]) for series in cohort])
+    score = np.mean([psnr(series.full.hu[0], tl.denoise(series.low, strength=1).hu[0]) for series in cohort])
     stated = next(s.value for s in tl.load_model("denoise").card.scores if s.name == "PSNR, L506 3 mm")
     assert score == pytest.approx(stated, abs=0.01)

@@ -35,6 +35,18 @@ ConventionName = Annotated[
 Window = Annotated[
     tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="Score within your own window, in HU.")
 ]
+Strength = Annotated[
+    float | None, typer.Option(metavar="0..1", help="Run the model at this strength, as its command does.")
+]
+LikeDose = Annotated[
+    float | None, typer.Option(metavar="N", help="Run a denoiser for the noise of N times the dose.")
+]
+
+
+def model_settings(strength: float | None, like_dose: float | None) -> dict[str, float]:
+    """Those that were given."""
+    settings = {"strength": strength, "like_dose": like_dose}
+    return {name: value for name, value in settings.items() if value is not None}
 
 
 @app.command()

@@ -54,12 +54,20 @@ def measure_quality(
     return Quality(name, on_phantom, in_anatomy, tuple(notes))
 
 
-def process_of(model: Model) -> Process:
-    """A denoiser or an upscaler as its command runs it."""
+def process_of(model: Model, **settings: float) -> ImageJob:
+    """A model that turns a scan into another, as its command runs it with these `settings`."""
     job = TASKS[model.task].job if model.task in TASKS else Job
     if not issubclass(job, ImageJob):
         raise TomolensError(f"{model.name} is for {model.task}; quality measures denoisers and upscalers.")
-    return job(model=model)  # type: ignore[call-arg]
+    if unknown := [name for name in settings if name not in job.options()]:
+        raise TomolensError(f"`{unknown[0]}` is not a setting of {model.name}, which is for {model.task}.")
+    return job(model=model, **settings)  # type: ignore[call-arg]
+
+
+def describe_settings(job: Job) -> str:
+    """Such as "like-dose 4"; empty if the job has none."""
+    settings = {name: value for name, value in job.settings().items() if value is not None}
+    return ", ".join(f"{name.replace('_', '-')} {value:g}" for name, value in settings.items())
 
 
 def _unchanged(scan: Scan) -> Scan:

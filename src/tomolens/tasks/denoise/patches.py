@@ -137,7 +137,8 @@ DENOISE = ImageTaskData(
     DenoiseData,
     NoisyPatches,
     _denoising_case,
-    apply=lambda model, case: denoise(case.input, model),
+    # A model is trained, and judged, at full strength.
+    apply=lambda model, case: denoise(case.input, model, strength=1),
     baseline=lambda case: case.input,
     baseline_name="Input",
     convention=RED_CNN,
