@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from tomolens.tasks.base import DetectorJob
 
 if TYPE_CHECKING:
-    from tomolens.core.findings import Detection
+    from tomolens.core.findings import Detection, Proposal
+    from tomolens.core.regions import Region
     from tomolens.core.scan import Scan
     from tomolens.models.runtime import Model
 
@@ -27,3 +28,20 @@ class Nodules(DetectorJob):
         from tomolens.tasks.nodules.inference import find_nodules
 
         return find_nodules(scan, self.model, self.min_score)
+
+    def outline(
+        self, scan: "Scan", position_mm: tuple[float, float, float], diameter_mm: float | None = None
+    ) -> "Proposal":
+        from tomolens.tasks.nodules.inference import outline_nodule
+
+        return outline_nodule(scan, position_mm, diameter_mm, self.model)
+
+    def describe(self, scan: "Scan", region: "Region") -> "Proposal":
+        from tomolens.tasks.nodules.inference import describe_nodule
+
+        return describe_nodule(scan, region, self.model)
+
+    def assess(self, detection: "Detection") -> "Detection":
+        from tomolens.tasks.nodules.lung_rads import with_lung_rads
+
+        return with_lung_rads(detection)

@@ -1,11 +1,15 @@
 """Finding the lung nodules in a whole scan."""
 
+from dataclasses import replace
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.findings import Detection, Proposal
 from tomolens.core.parallel import ordered_map
+from tomolens.core.regions import Region
 from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
 from tomolens.models.loading import ModelChoice, load_model
@@ -14,6 +18,7 @@ from tomolens.tasks import TASKS
 from tomolens.tasks.detection.measuring import measure_proposals
 from tomolens.tasks.detection.requirements import decision_of, require_searchable
 from tomolens.tasks.nodules.candidates import MOST, THICKEST_MM, Chest, candidates
+from tomolens.tasks.nodules.lung_rads import PARTIAL_COVERAGE, with_lung_rads
 from tomolens.tasks.nodules.outline import outline
 from tomolens.tasks.nodules.types import type_of
 
@@ -55,7 +60,7 @@ def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None 
         *_notes(chest, scores, min_score),
         *_swapped(classifier),
     ]
-    return measure_proposals(
+    detection = measure_proposals(
         scan,
         TASKS["nodules"].kind,
         proposals,
@@ -64,6 +69,22 @@ def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None 
         notes,
         models=(detector, classifier, outliner),
     )
+    return with_lung_rads(replace(detection, assessment={PARTIAL_COVERAGE: bool(chest.lungs.cut_off)}))
+
+
+def outline_nodule(
+    scan: Scan, position_mm: ArrayLike, diameter_mm: float | None = None, model: ModelChoice = None
+) -> Proposal:
+    """The nodule at an LPS point, measured as a detected one is. `diameter_mm` is a guess at its size."""
+    region = outline(nodule_models(model)["nodule-outline"], scan, position_mm)
+    if region is None:
+        raise TomolensError("The point lies outside the scan. Give its position in LPS millimetres.")
+    return describe_nodule(scan, region, model)
+
+
+def describe_nodule(scan: Scan, region: Region, model: ModelChoice = None) -> Proposal:
+    """The type of a nodule that a reader outlined."""
+    return Proposal(region, 1.0, type_of(scan, region))
 
 
 def _notes(chest: Chest, scores: Array, min_score: float) -> list[str]:

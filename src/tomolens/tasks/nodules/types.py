@@ -8,6 +8,7 @@ from tomolens.core.resample import axial_axis
 from tomolens.core.scan import Scan
 
 SOLID, PART_SOLID, GROUND_GLASS = "solid", "part-solid", "ground-glass"
+CALCIFIED = "calcified"
 
 _LUNG_HU = -850.0
 # These three agree best with LIDC's texture ratings of the training and validation crops.
