@@ -4,9 +4,11 @@ import numpy as np
 from scipy import ndimage
 
 from tests.dicom_factory import body_hu
+from tomolens.core.errors import TomolensError
 from tomolens.core.findings import Proposal
 from tomolens.core.regions import Region
 from tomolens.tasks import detector_for
+from tomolens.tasks.base import DetectorJob
 from tomolens.tasks.detection.measuring import measure_proposals
 
 NODULE = detector_for("nodule").kind
@@ -29,3 +31,14 @@ def bright_spots(scan, min_score=0.0, kind="nodule", statement=STATEMENT, **deta
         score = min(float(np.max(scan.hu[box])) / 1000, 1)
         proposals.append(Proposal(region, score, "solid" if score > 0.7 else "ground-glass", "left"))
     return measure_proposals(scan, detector_for(kind).kind, proposals, statement, min_score, **details)
+
+
+class SpotJob(DetectorJob):
+    """Outlines the bright spot under a click."""
+
+    def outline(self, scan, position_mm, diameter_mm=None):
+        labels, _ = ndimage.label(scan.hu > SPOT_HU)
+        label = labels[tuple(np.rint(scan.geometry.to_index(position_mm)).astype(int))]
+        if not label:
+            raise TomolensError("Nothing stands out there.")
+        return Proposal(Region.around(labels == label), 1.0, "solid")

@@ -64,8 +64,9 @@ def test_every_file_tells_the_same_findings(scan, tmp_path, dicom_errors, progra
 
     assert "=7 of 9, µ" in highdicom.seg.segread(out / "dicom/seg.dcm").SegmentSequence[1].SegmentDescription
     group = highdicom.sr.srread(out / "dicom/sr.dcm").content.get_planar_roi_measurement_groups()[1]
-    values = [second[name] for name in ("diameter_mm", "short_diameter_mm", "volume_mm3", "mean_hu")]
-    assert [one.value for one in group.get_measurements()] == [*values, 60]
+    names = ("diameter_mm", "short_diameter_mm", "mean_diameter_mm", "volume_mm3", "mean_hu")
+    values = [second[name] for name in names]
+    assert [one.value for one in group.get_measurements()] == [0.6, *values]
     assert group.finding_sites[0].laterality.meaning == "Left"
     assert dicom_errors(out / "dicom/seg.dcm") == dicom_errors(out / "dicom/sr.dcm") == set()
     dumped = program("dsrdump", "+Pl", out / "dicom/sr.dcm")[1]

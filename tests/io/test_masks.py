@@ -115,7 +115,8 @@ def test_seg_and_report_refer_to_their_source(tmp_path, kind, dicom_errors, prog
     for one in sources:
         del one.AccessionNumber, one.PatientBirthDate
     scan = read(save(sources, tmp_path / "in"))
-    mask, findings = Mask(LABELS, scan.geometry), findings_in(scan)
+    mask = Mask(LABELS, scan.geometry)
+    findings = [replace(one, tracking_uid=f"2.25.{one.label}") for one in findings_in(scan)]
     seg = highdicom.seg.segread(write_seg(scan, mask, NODULE, findings, tmp_path / "seg.dcm", "net"))
     report = highdicom.sr.srread(write_sr(scan, mask, NODULE, findings, tmp_path / "sr.dcm", "net"))
     np.testing.assert_array_equal(read_mask(tmp_path / "seg.dcm", scan).labels, LABELS)
@@ -132,7 +133,7 @@ def test_seg_and_report_refer_to_their_source(tmp_path, kind, dicom_errors, prog
         np.testing.assert_array_equal(pixels, LABELS[index] == label)
     first, _ = report.content.get_planar_roi_measurement_groups()
     assert first.tracking_uid == seg.SegmentSequence[0].TrackingUID
-    assert first.get_measurements()[0].value == 3.333
+    assert first.get_measurements()[1].value == 3.333
     np.testing.assert_allclose(first.roi.value[0], (7.5, 3.0), atol=1e-4)
     assert index_of(first.roi.ContentSequence[0].ReferencedSOPSequence[0]) == 1
     assert dicom_errors(tmp_path / "seg.dcm") == dicom_errors(tmp_path / "sr.dcm") == set()

@@ -1,15 +1,18 @@
 """What a detector returns: labelled voxels, and a record of each finding."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tomolens.core.arrays import Array
-from tomolens.core.concepts import LesionKind
+from tomolens.core.change import Alignment, Change, Missing, Position
+from tomolens.core.columns import shown_columns
+from tomolens.core.concepts import Concept, LesionKind
 from tomolens.core.errors import TomolensError, several
 from tomolens.core.geometry import Geometry
 from tomolens.core.regions import Region
@@ -17,6 +20,9 @@ from tomolens.core.resample import voxel_mm3
 from tomolens.core.scan import Scan
 
 CANDIDATES = "Findings are candidates for a reader to review, never a diagnosis or an all-clear."
+
+ReviewStatus = Literal["accepted", "rejected"]
+Edit = Literal["added", "outline", "type"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,11 +48,11 @@ class Finding:
     """One candidate lesion.
 
     Attributes:
-        label: Its value in the mask.
+        label: Its value in the mask. A review or a correction does not change it.
         kind: What it is taken for, such as "nodule".
         position_mm: Its centre, LPS.
         diameter_mm: Its long diameter in the axial plane.
-        score: The model's confidence, 0 to 1.
+        score: The detector's score, 0 to 1. None for a lesion that a reader added.
         short_diameter_mm: Its width across the long diameter, on the same slice.
         type: Such as "solid" or "lytic".
         side: The patient's "left" or "right", where the detector says.
@@ -57,13 +63,20 @@ class Finding:
         volume_uncertainty_mm3: Half the width of the volume's 95% interval, where that is known.
         location: Such as "right upper lobe".
         lung_rads, lung_rads_rule: A suggested Lung-RADS category, and the rule that gave it.
+        site: The code of its location, for DICOM. Without one, that of the whole organ is written.
+        change: How it compares with a prior scan.
+        prior_match: Where a reader says that it lay in the prior scan, LPS, or "new".
+        tracking_uid: Names this lesion through reviews, corrections and later visits.
+        review_status: "accepted" or "rejected", once a reader has decided.
+        edits: What a reader did: "added" it, or changed its "outline" or its "type".
+        note: A reader's own words.
     """
 
     label: int
     kind: str
-    position_mm: tuple[float, float, float]
+    position_mm: Position
     diameter_mm: float
-    score: float
+    score: float | None
     volume_mm3: float
     mean_hu: float
     short_diameter_mm: float | None = None
@@ -77,6 +90,28 @@ class Finding:
     location: str | None = None
     lung_rads: str | None = None
     lung_rads_rule: str | None = None
+    site: Concept | None = None
+    change: Change | None = None
+    prior_match: Position | Literal["new"] | None = None
+    tracking_uid: str | None = None
+    review_status: ReviewStatus | None = None
+    edits: tuple[Edit, ...] = ()
+    note: str = ""
+
+
+class Lesion(NamedTuple):
+    """A finding with its voxels. One that is only a point so far has no region, and its measures are NaN."""
+
+    finding: Finding
+    region: Region | None
+
+
+class Point(NamedTuple):
+    """A place, LPS, that may hold a lesion and has no outline yet. `diameter_mm` is a guess at its size."""
+
+    position_mm: Position
+    score: float | None = None
+    diameter_mm: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,22 +128,36 @@ class Proposal:
     measures: Mapping[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """The prior visit, `days` earlier, and those of its findings that have no match now."""
+
+    prior: "Detection"
+    days: float | None
+    alignment: Alignment
+    missing: tuple[Missing, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Detection:
-    """All that a search of one scan gave.
+    """The lesions of one kind in one scan, as a detector found them or a reader left them.
 
     Attributes:
         lesion: What was sought.
-        findings: By falling score, labelled from 1.
+        findings: Those that count, in the order of their labels. A detector labels by falling score.
         regions: Each finding's voxels. They do not overlap.
         statement: How the model learned and its measured sensitivity, to be shown with every result.
-        min_score: The threshold that was kept.
+        min_score: The threshold that was used. None if a reader gave all the lesions.
         slice_numbering: What `Finding.slice_number` counts.
-        notes: What a user should know about this scan and this search. Never names a patient.
+        notes: What a user should know about this scan and its findings. Never names a patient.
         not_assessed: Where the detector could not judge, such as around metal. None if nowhere.
         cards: The `Card` of each model that took part, the detector's first.
         assessment: What follows for the whole scan, such as its category, under its keys in findings.json.
         conclusions: The same in sentences.
+        uncounted: Faint candidates under the threshold, and findings that a reader rejected. They are in no
+            total, mask or DICOM object, and are kept so that a reader can accept them.
+        follow_up: How the scan compares with a prior one.
+        stored: For a result that was read back, the keys of its findings.json that cannot be made again.
     """
 
     scan: Scan
@@ -116,23 +165,33 @@ class Detection:
     findings: tuple[Finding, ...]
     regions: tuple[Region, ...]
     statement: str
-    min_score: float
+    min_score: float | None
     slice_numbering: str
     notes: tuple[str, ...] = ()
     not_assessed: Mask | None = None
     cards: tuple[Any, ...] = ()
     assessment: Mapping[str, Any] = field(default_factory=dict)
     conclusions: tuple[str, ...] = ()
+    uncounted: tuple[Lesion, ...] = ()
+    follow_up: FollowUp | None = None
+    stored: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
         """What a finding is called, such as "nodule"."""
         return self.lesion.name
 
+    @property
+    def lesions(self) -> tuple[Lesion, ...]:
+        """The findings with their regions, and the uncounted too, in the order of their labels."""
+        counted = map(Lesion, self.findings, self.regions)
+        return tuple(sorted((*counted, *self.uncounted), key=lambda lesion: lesion.finding.label))
+
     @cached_property
     def mask(self) -> Mask:
         """Each finding's voxels hold its label."""
-        labels = np.zeros(self.scan.geometry.shape, np.min_scalar_type(len(self.findings)))
+        highest = max((finding.label for finding in self.findings), default=0)
+        labels = np.zeros(self.scan.geometry.shape, np.min_scalar_type(highest))
         for finding, region in zip(self.findings, self.regions, strict=True):
             labels[region.box][region.inside] = finding.label
         return Mask(labels, self.scan.geometry, {one.label: name_of(one) for one in self.findings})
@@ -151,6 +210,10 @@ class Detection:
     @property
     def model(self) -> str:
         """The detector's name."""
+        if self.stored.get("models"):
+            return str(self.stored["models"][0].get("name"))
+        if self.min_score is None:
+            return "measure"
         return self.cards[0].name if self.cards else f"{self.kind} detector"
 
     @property
@@ -160,27 +223,21 @@ class Detection:
 
     @property
     def headline(self) -> str:
-        count, least = len(self.findings), f"with a score of {self.min_score:.3g} or more"
+        """The count and the total volume, and what a reader has decided."""
+        count, total = len(self.findings), f"{self.total_volume_mm3:,.0f} mm³ in all"
+        if self.min_score is None:
+            return f"{several(count, self.kind)} from a reader, {total}."
+        if any(finding.review_status or finding.edits for finding, _ in self.lesions):
+            return f"{several(count, f'{self.kind} finding')} after review, {total}. {self._decisions()}"
+        least = f"with a score of {self.min_score:.3g} or more"
         if not count:
             return f"No {self.kind} candidates {least}."
-        return f"{several(count, f'{self.kind} candidate')} {least}, {self.total_volume_mm3:,.0f} mm³ in all."
+        return f"{several(count, f'{self.kind} candidate')} {least}, {total}."
 
     def table(self) -> list[list[str]]:
         """A row of headings, then the findings rounded for the eye. Empty columns are left out."""
-        columns = {
-            "No.": [str(one.label) for one in self.findings],
-            "Score": [f"{one.score:.2f}" for one in self.findings],
-            "Type": [one.type for one in self.findings],
-            "Side": [one.side or "" for one in self.findings],
-            "Slice": [str(one.slice_number) for one in self.findings],
-            "Long (mm)": [f"{one.diameter_mm:.1f}" for one in self.findings],
-            "Short (mm)": [f"{one.short_diameter_mm:.1f}" for one in self.findings],
-            "Volume (mm³)": [f"{one.volume_mm3:.0f}" for one in self.findings],
-            "Mean HU": [str(round(one.mean_hu)) for one in self.findings],
-            "LPS (mm)": [", ".join(f"{mm:z.1f}" for mm in one.position_mm) for one in self.findings],
-        }
-        kept = [(heading, *cells) for heading, cells in columns.items() if any(cells)]
-        return [list(row) for row in zip(*kept, strict=True)]
+        columns = [(column.heading, *cells) for column, cells in shown_columns(self.findings)]
+        return [list(row) for row in zip(*columns, strict=True)]
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *self._table_lines(), *self._footer()])
@@ -203,8 +260,21 @@ class Detection:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
 
+    def _decisions(self) -> str:
+        counts = Counter(
+            "added" if "added" in finding.edits else finding.review_status or "not reviewed"
+            for finding in self.findings
+        )
+        counts["rejected and not counted"] = sum(one.review_status == "rejected" for one, _ in self.uncounted)
+        return ", ".join(f"{count} {what}" for what, count in counts.items() if count) + "."
+
     def _footer(self) -> list[str]:
-        return [*([f"Slice is {self.slice_numbering}."] if self.findings else []), self.caveat]
+        lines = list(self.conclusions)
+        if faint := sum(finding.review_status is None for finding, _ in self.uncounted):
+            lines.append(f"Not counted: {several(faint, 'faint candidate')} under the threshold.")
+        if self.findings:
+            lines.append(f"Slice is {self.slice_numbering}.")
+        return [*lines, self.caveat]
 
     def _note_lines(self) -> list[str]:
         return [f"Note: {note}" for note in self.notes]

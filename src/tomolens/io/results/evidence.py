@@ -6,7 +6,6 @@ stand-ins, each a classic image with a placeholder UID, and the real patient and
 
 import io
 import logging
-import uuid
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +17,7 @@ from pydicom import uid as uids
 from pydicom.dataelem import DataElement
 
 from tomolens.core.errors import TomolensError
-from tomolens.core.findings import Finding, Mask, name_of
+from tomolens.core.findings import Mask
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import standard_vr, tag_of
 from tomolens.io.dicom.encoding import decimal, new_uid
@@ -145,19 +144,3 @@ def _put(dataset: Dataset, keyword: str, value: str) -> None:
     """Unchecked, since a patient's details must stay as the archive knows them."""
     tag = tag_of(keyword)
     dataset[tag] = DataElement(tag, standard_vr(tag).decode(), value, validation_mode=config.IGNORE)
-
-
-def short_text(text: str) -> str:
-    """As a DICOM long string: one line, no backslash, at most 64 bytes."""
-    line = " ".join("".join(c if c.isprintable() else " " for c in text).replace("\\", "/").split())
-    return line.encode()[:64].decode(errors="ignore").strip() or "unnamed"
-
-
-def finding_name(finding: Finding) -> str:
-    return short_text(name_of(finding))
-
-
-def tracking_uid(evidence: Evidence, finding: Finding) -> str:
-    """The same in the segmentation and the report, which ties a segment to its measurements."""
-    name = f"{evidence.origin.uid('SeriesInstanceUID')}/{finding!r}"
-    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"

@@ -12,7 +12,9 @@ from tomolens.io.images.nifti import is_sheared
 from tomolens.io.itk_snap import label_descriptions
 from tomolens.io.masks import save_mask
 from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, MASK_FILE, NOT_ASSESSED_FILE, SEG_FILE
+from tomolens.io.output import write_atomically
 from tomolens.io.reading import is_dicom
+from tomolens.io.results.snapshot import OUTLINES_FILE, outlines_record
 from tomolens.io.results.tables import COLUMNS, CSV_FILE, JSON_FILE, as_record, as_rows
 from tomolens.io.sources import Source
 from tomolens.io.tables import write_csv
@@ -31,10 +33,16 @@ def write_data_files(detection: Detection, folder: Path) -> Detection:
     if is_dicom(detection.scan):
         _write_dicom(detection, folder / DICOM_FOLDER)
     detection = _noting(detection, *_write_masks(detection, folder))
-    record = as_record(detection)
-    (folder / JSON_FILE).write_text(json.dumps(record, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-    write_csv(folder / CSV_FILE, COLUMNS, as_rows(record))
+    write_tables(detection, folder)
     return detection
+
+
+def write_tables(detection: Detection, folder: Path) -> None:
+    """The findings and their outlines, which are all that reading a result back needs."""
+    record = as_record(detection)
+    for name, content in ((JSON_FILE, record), (OUTLINES_FILE, outlines_record(detection))):
+        write_atomically(folder / name, json.dumps(content, indent=1, allow_nan=False).encode() + b"\n")
+    write_csv(folder / CSV_FILE, COLUMNS, as_rows(record))
 
 
 def _noting(detection: Detection, *notes: str) -> Detection:
@@ -77,8 +85,8 @@ def _write_dicom(detection: Detection, folder: Path) -> None:
 
     scan, findings, mask = detection.scan, detection.findings, _on_source_grid(detection)
     write_seg(scan, mask, detection.lesion, findings, folder / SEG_FILE, detection.model, detection.caveat)
-    steps = [f"Before the search: {step.description}" for step in scan.history]
-    comments = [detection.headline, detection.caveat, *steps, *detection.notes]
+    steps = [f"Before detection: {step.description}" for step in scan.history]
+    comments = [detection.headline, *detection.conclusions, detection.caveat, *steps, *detection.notes]
     write_sr(scan, mask, detection.lesion, findings, folder / "sr.dcm", detection.model, comments)
 
 

@@ -11,18 +11,12 @@ from highdicom.seg import Segmentation, SegmentDescription
 from pydicom.sr.coding import Code
 
 from tomolens.core.concepts import LesionKind
-from tomolens.core.findings import Finding, Mask
+from tomolens.core.findings import Finding, Mask, name_of
 from tomolens.core.scan import Scan
-from tomolens.io.dicom.encoding import decimal, new_uid
+from tomolens.io.dicom.encoding import clean_text, decimal, new_uid
 from tomolens.io.itk_snap import label_colour
 from tomolens.io.names import expand_path
-from tomolens.io.results.evidence import (
-    EQUIPMENT,
-    Evidence,
-    finding_name,
-    short_text,
-    tracking_uid,
-)
+from tomolens.io.results.evidence import EQUIPMENT, Evidence
 from tomolens.version import __version__
 
 _ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically abnormal structure")
@@ -56,19 +50,19 @@ def write_seg(
     numbers[planes > 0] = np.searchsorted(labels, planes[planes > 0]) + 1
     by_label = {finding.label: finding for finding in findings}
     segments = [
-        _segment(number, mask.names.get(label), by_label.get(label), kind, evidence, algorithm)
+        _segment(number, mask.names.get(label), by_label.get(label), kind, algorithm)
         for number, label in enumerate(labels, 1)
     ]
     seg = Segmentation(
         source_images=evidence.slices(indices),
         pixel_array=numbers,
         segmentation_type="BINARY",
-        segment_descriptions=segments or [_segment(1, "No findings", None, kind, evidence, algorithm)],
+        segment_descriptions=segments or [_segment(1, "No findings", None, kind, algorithm)],
         series_instance_uid=new_uid(),
         series_number=evidence.series_number(2000),
         sop_instance_uid=new_uid(),
         instance_number=1,
-        series_description=short_text(f"Tomolens {algorithm} (research only)"),
+        series_description=clean_text(f"Tomolens {algorithm} (research only)"),
         content_label="TOMOLENS",
         omit_empty_frames=bool(labels),
         **EQUIPMENT,
@@ -78,15 +72,11 @@ def write_seg(
     measures.SpacingBetweenSlices = decimal(round(mask.geometry.spacing_mm[0], 6))
     seg.pop("DimensionOrganizationType", None)
     if comment:
-        seg.ImageComments = _cut(comment, 10240)
+        seg.ImageComments = clean_text(comment, 10240)
         for segment in seg.SegmentSequence:
-            segment.SegmentDescription = _cut(comment, 1024)
+            segment.SegmentDescription = clean_text(comment, 1024)
     evidence.save(seg, Path(path))
     return expand_path(path)
-
-
-def _cut(text: str, most_bytes: int) -> str:
-    return " ".join(text.split()).encode()[:most_bytes].decode(errors="ignore")
 
 
 def _segment(
@@ -94,19 +84,18 @@ def _segment(
     name: str | None,
     finding: Finding | None,
     kind: LesionKind,
-    evidence: Evidence,
     algorithm: str,
 ) -> SegmentDescription:
     return SegmentDescription(
         segment_number=number,
-        segment_label=short_text(name or (finding_name(finding) if finding else f"Segment {number}")),
+        segment_label=clean_text(name or (name_of(finding) if finding else f"Segment {number}")),
         segmented_property_category=_ABNORMAL_STRUCTURE,
         segmented_property_type=Code(*kind.code),
         algorithm_type="AUTOMATIC",
         algorithm_identification=highdicom.AlgorithmIdentificationSequence(
-            short_text(algorithm), _ARTIFICIAL_INTELLIGENCE, __version__
+            clean_text(algorithm), _ARTIFICIAL_INTELLIGENCE, __version__
         ),
-        display_color=CIELabColor.from_rgb(*label_colour(number)),
-        tracking_id=finding_name(finding) if finding else None,
-        tracking_uid=tracking_uid(evidence, finding) if finding else None,
+        display_color=CIELabColor.from_rgb(*label_colour(finding.label if finding else number)),
+        tracking_id=name_of(finding) if finding and finding.tracking_uid else None,
+        tracking_uid=finding.tracking_uid if finding else None,
     )

@@ -8,18 +8,13 @@ import numpy as np
 from highdicom import sr
 from pydicom.sr.coding import Code
 
+from tomolens.core.columns import COLUMNS, HU, shown_record
 from tomolens.core.concepts import LesionKind
-from tomolens.core.findings import Finding, Mask
+from tomolens.core.findings import Finding, Mask, name_of
 from tomolens.core.scan import Scan
-from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, new_uid
+from tomolens.io.dicom.encoding import IMPLEMENTATION_UID, clean_text, new_uid
 from tomolens.io.names import expand_path
-from tomolens.io.results.evidence import (
-    EQUIPMENT,
-    Evidence,
-    finding_name,
-    short_text,
-    tracking_uid,
-)
+from tomolens.io.results.evidence import EQUIPMENT, Evidence
 from tomolens.version import __version__
 
 _DEVICE = sr.CodedConcept("121007", "DCM", "Device")
@@ -28,11 +23,6 @@ _CENTRE = Code("111010", "DCM", "Center")
 _COMMENT = Code("121106", "DCM", "Comment")
 _EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 _MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
-_DIAMETER = Code("103339001", "SCT", "Long axis"), Code("mm", "UCUM", "mm")
-_SHORT_DIAMETER = Code("103340004", "SCT", "Short axis"), _DIAMETER[1]
-_VOLUME = Code("118565006", "SCT", "Volume"), Code("mm3", "UCUM", "cubic millimeter")
-_ATTENUATION = Code("112031", "DCM", "Attenuation Coefficient"), Code("[hnsf'U]", "UCUM", "Hounsfield unit")
-_CERTAINTY = Code("111012", "DCM", "Certainty of Finding"), Code("%", "UCUM", "Percent")
 _MEAN = Code("373098007", "SCT", "Mean")
 _SIDES = {"left": Code("7771000", "SCT", "Left"), "right": Code("24028007", "SCT", "Right")}
 
@@ -56,7 +46,7 @@ def write_sr(
         comments: What must be said with the result, such as the model's sensitivity.
     """
     evidence = Evidence(scan, mask)
-    identity = sr.AlgorithmIdentification(short_text(algorithm), __version__)
+    identity = sr.AlgorithmIdentification(clean_text(algorithm), __version__)
     groups = [_group(finding, kind, evidence, identity) for finding in findings]
     device = sr.DeviceObserverIdentifyingAttributes(IMPLEMENTATION_UID, "Tomolens")
     images = evidence.slices(range(len(evidence.origin.frames)))
@@ -71,7 +61,7 @@ def write_sr(
     )
     if not groups:
         report[0].ContentSequence = [item for item in report[0].ContentSequence if item.name != _MEASUREMENTS]
-        comments = [f"No findings by {short_text(algorithm)}.", *comments]
+        comments = [f"No findings by {clean_text(algorithm)}.", *comments]
     if comments:
         outcome = sr.ContainerContentItem(_EVALUATIONS, relationship_type="CONTAINS")
         outcome.ContentSequence = sr.ContentSequence([_comment(text) for text in comments])
@@ -84,7 +74,7 @@ def write_sr(
         sop_instance_uid=new_uid(),
         instance_number=1,
         is_complete=True,
-        series_description=short_text(f"Tomolens {algorithm} report (research only)"),
+        series_description=clean_text(f"Tomolens {algorithm} report (research only)"),
         **EQUIPMENT,
     )
     evidence.save(document, Path(path))
@@ -105,31 +95,30 @@ def _group(
     centre = np.clip(np.array([column, row]) + 0.5, 0, geometry.size[::-1])
     radius = finding.diameter_mm / 2 / geometry.pixel_mm[1]
     edge = centre + np.array([radius if centre[0] < geometry.size[1] / 2 else -radius, 0])
-    measured = [
-        (_DIAMETER, finding.diameter_mm, None),
-        (_SHORT_DIAMETER, finding.short_diameter_mm, None),
-        (_VOLUME, finding.volume_mm3, None),
-        (_ATTENUATION, finding.mean_hu, _MEAN),
-        (_CERTAINTY, 100 * finding.score, None),
-    ]
+    record = shown_record(finding)
+    said = [(one, value) for one in COLUMNS if one.code and (value := one.value(record)) not in (None, "")]
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(tracking_uid(evidence, finding), finding_name(finding)),
+        tracking_identifier=sr.TrackingIdentifier(finding.tracking_uid, name_of(finding)),
         referenced_region=sr.ImageRegion(
             "CIRCLE", np.array([centre, edge]), sr.SourceImageForRegion.from_source_image(image)
         ),
         finding_type=Code(*kind.code),
-        finding_sites=[sr.FindingSite(Code(*kind.site), _SIDES.get(finding.side or ""))],
+        finding_sites=[sr.FindingSite(Code(*(finding.site or kind.site)), _SIDES.get(finding.side or ""))],
         algorithm_id=algorithm,
         measurements=[
-            sr.Measurement(name, round(float(value), 3), unit, derivation=derivation)
-            for (name, unit), value, derivation in measured
-            if value is not None and np.isfinite(value)
+            sr.Measurement(
+                Code(*column.code), value, Code(*column.unit), derivation=_MEAN if column.unit == HU else None
+            )
+            for column, value in said
+            if column.code and column.unit
         ],
     )
     position = np.array([finding.position_mm], float)
     group[0].ContentSequence.append(
         sr.Scoord3DContentItem(_CENTRE, "POINT", position, evidence.frame_uid, relationship_type="CONTAINS")
     )
-    if finding.type:
-        group[0].ContentSequence.append(_comment(f"Type: {finding.type}"))
+    for column, _ in said:
+        if column.code and not column.unit:
+            text = sr.TextContentItem(Code(*column.code), column.text(record), "CONTAINS")
+            group[0].ContentSequence.append(text)
     return group

@@ -6,18 +6,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tomolens.core.findings import CANDIDATES, Detection, Finding
+from tomolens.core import columns
+from tomolens.core.columns import Record, as_json, finding_record
+from tomolens.core.findings import CANDIDATES, Detection, Finding, FollowUp
+from tomolens.io.scan_code import scan_code
 from tomolens.version import __version__
 
 JSON_FILE, CSV_FILE = "findings.json", "findings.csv"
-FORMAT_VERSION = 1
-COLUMNS = (
+FORMAT_VERSION = 2
+# These keep their places, for scripts that count columns.
+_FIRST_COLUMNS = (
     *("label", "kind", "score", "type", "side", "x_mm", "y_mm", "z_mm", "slice_number", "instance_uid"),
     *("diameter_mm", "short_diameter_mm", "volume_mm3", "mean_hu", "picture", "statement"),
 )
+_CELLS = [column for column in columns.COLUMNS if column.key != "position_mm"]
+COLUMNS = tuple(dict.fromkeys((*_FIRST_COLUMNS, *(column.key for column in _CELLS), "scan_code")))
 _CARD_FIELDS = {"name", "task", "method", "sha256", "meant_for", "scores"}
-
-Record = dict[str, Any]
 
 
 def picture_name(finding: Finding) -> str:
@@ -27,48 +31,54 @@ def picture_name(finding: Finding) -> str:
 
 def as_record(detection: Detection) -> Record:
     """What findings.json holds."""
+    cards = [card.model_dump(mode="json", include=_CARD_FIELDS) for card in detection.cards]
     return {
         "format_version": FORMAT_VERSION,
         "tomolens_version": __version__,
         "kind": detection.kind,
+        "scan_code": scan_code(detection.scan),
         "summary": detection.headline,
+        "conclusions": list(detection.conclusions),
         "caution": CANDIDATES,
         "statement": detection.statement,
         "min_score": detection.min_score,
         "total_volume_mm3": round(detection.total_volume_mm3, 3),
         "not_assessed_mm3": round(detection.not_assessed_mm3, 3),
+        "assessment": as_json(dict(detection.assessment)),
         "coordinates": "DICOM patient coordinates (LPS), in mm",
         "slice_numbering": detection.slice_numbering,
         "notes": list(detection.notes),
-        "findings": [_finding_record(finding) for finding in detection.findings],
-        "models": [card.model_dump(mode="json", include=_CARD_FIELDS) for card in detection.cards],
+        "findings": [finding_record(one) | {"picture": picture_name(one)} for one in detection.findings],
+        "uncounted": [finding_record(finding) for finding, _ in detection.uncounted],
+        "models": cards,
+        **detection.stored,
+        **(_follow_up_record(detection.follow_up) if detection.follow_up else {}),
     }
 
 
-def _finding_record(finding: Finding) -> Record:
-    values = {name: round(one, 3) if isinstance(one, float) else one for name, one in asdict(finding).items()}
-    # The score stays whole: rounding would tie the surest findings, and could put one below the threshold.
-    return values | {
-        "position_mm": [round(mm, 3) for mm in finding.position_mm],
-        "score": finding.score,
-        "picture": picture_name(finding),
+def _follow_up_record(follow_up: FollowUp) -> Record:
+    missing = [as_json(asdict(one)) for one in follow_up.missing]
+    return {
+        "days": follow_up.days,
+        "gone": [one for one in missing if one["status"] == "gone"],
+        "not_covered": [one for one in missing if one["status"] != "gone"],
     }
 
 
 def as_rows(record: Mapping[str, Any]) -> list[Record]:
     """A row a finding, under `COLUMNS`. Each has the statement, since rows get copied without their file."""
+    common = {"statement": record["statement"], "scan_code": record.get("scan_code")}
     return [
-        {**one, **dict(zip(("x_mm", "y_mm", "z_mm"), one["position_mm"], strict=True))}
-        | {"statement": record["statement"]}
+        {column.key: column.value(one) for column in _CELLS} | {"picture": one["picture"]} | common
         for one in record["findings"]
     ]
 
 
 def read_record(folder: Path) -> Record | None:
-    """The findings.json in a result's folder; None if it is absent or damaged."""
+    """The findings.json in a result's folder, of any version so far; None if it is absent or damaged."""
     try:
         record = json.loads((folder / JSON_FILE).read_bytes())
         as_rows(record)
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
         return None
     return record

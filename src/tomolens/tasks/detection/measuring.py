@@ -1,28 +1,33 @@
 """From outlined regions to findings, measured in the patient's millimetres."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.concepts import LesionKind
-from tomolens.core.findings import Detection, Finding, Mask, Proposal
+from tomolens.core.findings import Detection, Finding, Lesion, Mask, Point, Proposal
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import ordered_map
 from tomolens.core.regions import Region
 from tomolens.core.resample import axial_axis, voxel_mm3
 from tomolens.core.scan import Scan
+from tomolens.io.dicom.encoding import uid_from_name
 from tomolens.io.numbering import Numbering
 from tomolens.models.runtime import Model
 
 _ANGLES = np.radians(np.arange(180))
+_IDENTIFYING = ("position_mm", "volume_mm3", "mean_hu")
+MOST_FAINT = 30
 
 
 def measure_proposals(
     scan: Scan,
     kind: LesionKind,
-    proposals: Iterable[Proposal],
+    proposals: Iterable[Proposal | Point],
     statement: str,
     min_score: float,
     notes: Sequence[str] = (),
@@ -31,42 +36,23 @@ def measure_proposals(
 ) -> Detection:
     """The proposals that score `min_score` or more, best first. A shared voxel goes to the better one.
 
-    Only the slices that hold a finding are read.
+    The best `MOST_FAINT` of the others, and of the points, are kept apart as faint candidates. Only the
+    slices that hold an outline are read.
 
     Args:
         notes: The detector's own. The scan's are added.
         not_assessed: Boolean, on the scan's grid.
         models: Those that took part, the detector first, for the outputs to name and describe.
     """
-    kept = _apart(sorted((one for one in proposals if one.score >= min_score), key=lambda one: -one.score))
-    regions = tuple(proposal.region for proposal in kept)
-    volumes_mm3, numbering = voxel_mm3(scan.geometry), Numbering(scan)
-    findings = []
-    for label, (proposal, sums_hu) in enumerate(zip(kept, _slice_sums_hu(scan, regions), strict=True), 1):
-        region = proposal.region
-        indices = region.indices
-        weights = volumes_mm3[indices[:, 0]]
-        x, y, z = np.average(scan.geometry.to_patient(indices), axis=0, weights=weights).tolist()
-        long_mm, short_mm = diameters_mm(region, scan.geometry)
-        slice_number, instance_uid = numbering.at((x, y, z))
-        findings.append(
-            Finding(
-                label=label,
-                kind=kind.name,
-                position_mm=(x, y, z),
-                diameter_mm=long_mm,
-                score=float(proposal.score),
-                volume_mm3=float(weights.sum()),
-                mean_hu=float(sums_hu @ volumes_mm3[region.box[0]] / weights.sum()),
-                short_diameter_mm=short_mm,
-                type=proposal.type,
-                side=proposal.side,
-                slice_number=slice_number,
-                instance_uid=instance_uid,
-                mean_diameter_mm=(long_mm + short_mm) / 2,
-            )
-        )
-        findings[-1] = replace(findings[-1], **proposal.measures)
+    ranked = sorted(proposals, key=lambda one: -(one.score or 0))
+    outlined = [one for one in ranked if isinstance(one, Proposal)]
+    count = sum(one.score >= min_score for one in outlined)
+    apart = _apart(outlined[: count + MOST_FAINT])
+    kept = [one for one in apart if one.score >= min_score]
+    points = [one for one in ranked if isinstance(one, Point) and not _lies_in(one, apart, scan.geometry)]
+    faint = [*apart[len(kept) :], *points]
+    faint.sort(key=lambda one: -(one.score or 0))
+    lesions = measure_lesions(scan, kind, dict(enumerate([*kept, *faint[:MOST_FAINT]], 1)))
     decision = next((model.decision for model in models if model.decision), None)
     if decision and decision.min_score != min_score:
         notes = [
@@ -79,15 +65,68 @@ def measure_proposals(
     return Detection(
         scan=scan,
         lesion=kind,
-        findings=tuple(findings),
-        regions=regions,
+        findings=tuple(finding for finding, _ in lesions[: len(kept)]),
+        regions=tuple(proposal.region for proposal in kept),
         statement=statement,
         min_score=float(min_score),
-        slice_numbering=numbering.meaning,
+        slice_numbering=Numbering(scan).meaning,
         notes=tuple(dict.fromkeys((*scan.notes, *notes))),
         not_assessed=unjudged,
         cards=tuple(model.card for model in models if model.card),
+        uncounted=tuple(lesions[len(kept) :]),
     )
+
+
+def measure_lesions(scan: Scan, kind: LesionKind, proposals: Mapping[int, Proposal | Point]) -> list[Lesion]:
+    """Each proposal as a finding with the label that it is listed under, and a tracking UID of its own."""
+    regions = {label: one.region for label, one in proposals.items() if isinstance(one, Proposal)}
+    sums_hu = dict(zip(regions, _slice_sums_hu(scan, list(regions.values())), strict=True))
+    numbering, lesions = Numbering(scan), []
+    for label, one in proposals.items():
+        if isinstance(one, Proposal):
+            measures = _measures(one, sums_hu[label], scan.geometry)
+        else:
+            x, y, z = map(float, one.position_mm)
+            measures = {"position_mm": (x, y, z), "diameter_mm": float(one.diameter_mm or math.nan)}
+            measures |= {"volume_mm3": math.nan, "mean_hu": math.nan}
+        slice_number, instance_uid = numbering.at(measures["position_mm"])
+        # From what was measured, so that a second run gives the same UID and another scan does not.
+        name = repr([kind.name, instance_uid, *(measures[key] for key in _IDENTIFYING)])
+        finding = Finding(
+            label=label,
+            kind=kind.name,
+            score=None if one.score is None else float(one.score),
+            slice_number=slice_number,
+            instance_uid=instance_uid,
+            tracking_uid=uid_from_name(name),
+            **measures,
+        )
+        lesions.append(Lesion(finding, regions.get(label)))
+    return lesions
+
+
+def _measures(proposal: Proposal, sums_hu: Array, geometry: Geometry) -> dict[str, Any]:
+    region, volumes_mm3 = proposal.region, voxel_mm3(geometry)
+    indices = region.indices
+    weights = volumes_mm3[indices[:, 0]]
+    long_mm, short_mm = diameters_mm(region, geometry)
+    measures: dict[str, Any] = {
+        "position_mm": tuple(np.average(geometry.to_patient(indices), axis=0, weights=weights).tolist()),
+        "diameter_mm": long_mm,
+        "short_diameter_mm": short_mm,
+        "volume_mm3": weights.sum(),
+        "mean_hu": sums_hu @ volumes_mm3[region.box[0]] / weights.sum(),
+        "type": proposal.type,
+        "side": proposal.side,
+        **proposal.measures,
+    }
+    measures.setdefault("mean_diameter_mm", (measures["diameter_mm"] + measures["short_diameter_mm"]) / 2)
+    return {key: one.item() if isinstance(one, np.generic) else one for key, one in measures.items()}
+
+
+def _lies_in(point: Point, proposals: Sequence[Proposal], geometry: Geometry) -> bool:
+    voxel = Region.around(np.ones((1, 1, 1), bool), np.rint(geometry.to_index(point.position_mm)))
+    return any(voxel.shared_with(one.region).any() for one in proposals)
 
 
 def diameters_mm(region: Region, geometry: Geometry) -> tuple[float, float]:
