@@ -143,7 +143,7 @@ def test_refusals_come_before_any_work(tmp_path, monkeypatch):
         run_batch(job, source, source / "out")
     out.mkdir()
     (out / "status.csv").write_text("mine", encoding="utf-8")
-    with pytest.raises(TomolensError, match="not ours"):
+    with pytest.raises(TomolensError, match="not written by Tomolens"):
         run_batch(job, source, out)
     assert [path.name for path in out.iterdir()] == ["status.csv"]
     misspelt = CliRunner().invoke(app, ["batch", "simulate", str(source), str(out), "--dos", "0.5"])

@@ -1,12 +1,18 @@
 import json
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
+import nibabel
+import numpy as np
 import pytest
 
 from tests.dicom_factory import body_hu, write_series
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
+from tomolens.io.lock import folder_lock
 from tomolens.io.output import staged_output
 from tomolens.io.reading import read, survey
 from tomolens.io.tables import read_csv, write_csv
@@ -29,7 +35,7 @@ def test_an_empty_or_new_folder_is_filled_and_a_used_one_refused(tmp_path):
     for out in (tmp_path / "empty", tmp_path / "deep/new"):
         fill(out, "dicom/1")
         assert files(out) == {"dicom/1"}
-        with pytest.raises(TomolensError, match="--overwrite"):
+        with pytest.raises(TomolensError, match="`overwrite`"):
             fill(out, "x")
 
 
@@ -112,7 +118,7 @@ def test_a_result_that_was_edited_is_the_users(tmp_path):
     assert files(tmp_path) == {"mask.nii.gz", "other"}
 
 
-def test_a_folder_that_detector_has_shown_is_still_empty(tmp_path):
+def test_a_folder_that_macos_has_shown_is_still_empty(tmp_path):
     (tmp_path / ".DS_Store").write_bytes(b"")
     fill(tmp_path, "a")
     assert files(tmp_path) == {".DS_Store", "a"}
@@ -140,10 +146,83 @@ def test_paths_as_they_are_typed(tmp_path, monkeypatch):
     assert len(read(write_series("~old scan").name)) == 5
 
 
-def test_a_corrected_mask_that_kept_its_size_is_not_replaced(tmp_path):
-    fill(tmp_path / "out", "mask.nii.gz")
-    fill(tmp_path / "out", "mask.nii.gz", overwrite=True)
-    (tmp_path / "out/mask.nii.gz").write_bytes(b"mine")
+@pytest.mark.parametrize("name", ["mask.nii.gz", "findings.csv", "dicom/1"])
+def test_a_corrected_file_that_kept_its_size_and_time_is_not_replaced(tmp_path, name):
+    fill(tmp_path / "out", name)
+    fill(tmp_path / "out", name, overwrite=True)
+    file = tmp_path / "out" / name
+    before = file.stat()
+    file.write_bytes(b"mine")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(TomolensError, match="has been changed since"):
-        fill(tmp_path / "out", "mask.nii.gz", overwrite=True)
-    assert (tmp_path / "out/mask.nii.gz").read_bytes() == b"mine"
+        fill(tmp_path / "out", name, overwrite=True)
+    assert file.read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+def test_a_corrected_image_file_is_not_replaced_though_it_keeps_our_header(tmp_path, suffix):
+    sitk = pytest.importorskip("SimpleITK")
+    scan = Scan.from_array(body_hu(), (1, 1, 1))
+    out = write(scan, write(scan, tmp_path / f"x{suffix}"), overwrite=True)
+    image = sitk.ReadImage(out)
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(image), scan.hu)
+    image[0, 0, 0] = 7
+    sitk.WriteImage(image, out, suffix in (".nii.gz", ".nrrd"))
+    with pytest.raises(TomolensError, match="has been changed since"):
+        write(scan, out, overwrite=True)
+    assert read(out).hu[0, 0, 0] == 7
+
+
+@pytest.mark.parametrize("out", ["x.nii", "x.nii.gz", "folder"])
+def test_an_image_that_nibabel_saved_again_is_not_replaced(tmp_path, out):
+    scan = Scan.from_array(body_hu(), (1, 1, 1))
+    file = write(scan, tmp_path / out) / ("image.nii.gz" if out == "folder" else "")
+    image = nibabel.load(file, mmap=False)
+    nibabel.save(nibabel.Nifti1Image(np.asarray(image.dataobj) + 1, image.affine, image.header), file)
+    with pytest.raises(TomolensError, match="has been changed since"):
+        write(scan, file, overwrite=True)
+
+
+@pytest.mark.parametrize("linked", ["dicom", "files"])
+def test_an_input_that_links_into_out_is_not_replaced_by_its_result(tmp_path, linked):
+    out, links = write(read(write_series(tmp_path / "in")), tmp_path / "out"), tmp_path / "links"
+    links.mkdir()
+    for place in [out / "dicom"] if linked == "dicom" else (out / "dicom").iterdir():
+        (links / place.name).symlink_to(place)
+    with pytest.raises(TomolensError, match="links to"):
+        write(read(links), out, overwrite=True)
+    (links / "up").symlink_to(tmp_path)
+    assert len(read(write(read(links), tmp_path / "other"))) == 5
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("exists", [False, True])
+def test_runs_into_one_folder_leave_one_whole_result(tmp_path, overwrite, exists):
+    out, together = tmp_path / "out", Barrier(4)
+    if exists:
+        out.mkdir()
+
+    def run(number):
+        with staged_output(out, overwrite) as staged:
+            for name in (*range(20), f"only-{number}"):
+                (staged / str(name)).write_bytes(bytes([number]))
+            together.wait(60)
+
+    with ThreadPoolExecutor(4) as pool:
+        errors = [one.exception() for one in [pool.submit(run, number) for number in range(4)]]
+    assert errors.count(None) == (4 if overwrite else 1)
+    assert all(isinstance(error, TomolensError | None) for error in errors)
+    assert len(files(out)) == 21 and len({(out / name).read_bytes() for name in files(out)}) == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_a_lock_has_one_holder_ends_with_its_process_and_leaves_no_file(tmp_path):
+    script = (
+        "import os, pathlib, sys; from tomolens.io.lock import folder_lock\n"
+        "with folder_lock(pathlib.Path(sys.argv[1])): os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path]).returncode == 9
+    with folder_lock(tmp_path), folder_lock(tmp_path, "other"):
+        second = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
+        assert "Another Tomolens is using" in second.stderr
+    assert not list(tmp_path.iterdir())

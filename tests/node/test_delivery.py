@@ -143,7 +143,7 @@ def test_a_spool_has_one_node_and_a_format_version(node, spool, archive):
     with pytest.raises(TomolensError, match="Upgrade"):
         node()
     (spool / "spool.json").unlink()
-    with pytest.raises(TomolensError, match="not ours"):
+    with pytest.raises(TomolensError, match="not written by Tomolens"):
         node()
 
 

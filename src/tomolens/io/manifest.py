@@ -2,23 +2,27 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from tomolens.core.errors import TomolensError
-from tomolens.io.names import MANIFEST, MASK_FILE
+from tomolens.core.parallel import ordered_map
+from tomolens.io.names import MANIFEST
 
 _VERSION = 1
+# A copy of a folder gives its files new times, which lie about this close together.
+_COPY_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """Files are named by their paths within `folder`. Times are not kept, as they do not survive a copy.
+    """Files are named by their paths within `folder`.
 
     Attributes:
-        sizes: In bytes. Unknown while a folder is being replaced.
-        checksums: Only of the mask, which people correct in place, and which may then keep its size.
+        sizes: In bytes.
+        checksums: SHA-256. Releases up to 0.2.0 kept one for the mask at most.
     """
 
     folder: Path
@@ -27,10 +31,12 @@ class Manifest:
     checksums: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, folder: Path, files: set[str]) -> Self:
+    def of(cls, folder: Path, files: Iterable[str]) -> Self:
         """The files as they are now."""
-        sizes = {name: (folder / name).lstat().st_size for name in sorted(files)}
-        return cls(folder, files, sizes, {name: _checksum(folder / name) for name in files & {MASK_FILE}})
+        names = sorted(files)
+        sizes = {name: (folder / name).lstat().st_size for name in names}
+        checksums = ordered_map(checksum, [folder / name for name in names])
+        return cls(folder, set(names), sizes, dict(zip(names, checksums, strict=True)))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -44,7 +50,7 @@ class Manifest:
             return cls(folder)
         except (ValueError, KeyError, TypeError):
             pass
-        raise TomolensError(f"{folder / MANIFEST} is damaged or from a newer Tomolens. Choose another OUT.")
+        raise TomolensError(f"{folder / MANIFEST} is damaged or from a newer Tomolens. Choose another `out`.")
 
     def as_json(self) -> bytes:
         stored = {"version": _VERSION, "files": sorted(self.files), "sizes": self.sizes}
@@ -52,9 +58,13 @@ class Manifest:
 
     def is_as_written(self, name: str) -> bool:
         file = self.folder / name
-        return self.sizes.get(name) == file.lstat().st_size and (
-            name not in self.checksums or self.checksums[name] == _checksum(file)
-        )
+        status = file.lstat()
+        if self.sizes.get(name) != status.st_size:
+            return False
+        if name in self.checksums:
+            return self.checksums[name] == checksum(file)
+        # The releases that kept no checksum wrote their manifest last.
+        return status.st_mtime < (self.folder / MANIFEST).stat().st_mtime + _COPY_SECONDS
 
     def is_edited(self, name: str) -> bool:
         """An empty file is what a power cut leaves, and so is no edit."""
@@ -62,5 +72,7 @@ class Manifest:
         return name in self.sizes and not (is_empty or self.is_as_written(name))
 
 
-def _checksum(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+def checksum(file: Path) -> str:
+    """A file's SHA-256."""
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -1,43 +1,30 @@
 """Output that appears whole or not at all, and never at the cost of a user's file."""
 
-import gzip
+import hashlib
 import logging
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from tomolens.core.errors import TomolensError
-from tomolens.io.entries import READ_ERRORS
+from tomolens.io.folders import walk
+from tomolens.io.lock import folder_lock, retry_while_open
 from tomolens.io.manifest import Manifest
-from tomolens.io.names import (
-    IN_PROGRESS,
-    MANIFEST,
-    SIGNATURE,
-    UNFINISHED,
-    expand_path,
-    image_suffix,
-    input_root,
-)
+from tomolens.io.names import IN_PROGRESS, MANIFEST, UNFINISHED, expand_path, image_suffix, input_root
+from tomolens.io.seal import is_as_written, seal
 
 _log = logging.getLogger(__name__)
 _DETACHED = {".nhdr": ".nrrd", ".mhd": ".mha"}
 _OTHER_FILES = (
-    ".dcm",
-    ".ima",
-    ".zip",
-    ".gz",
-    ".png",
-    ".jpg",
-    ".tif",
-    ".tiff",
-    ".npy",
-    ".npz",
-    ".hdr",
-    ".raw",
+    *(".dcm", ".ima", ".zip", ".gz", ".hdr", ".raw"),
+    *(".png", ".jpg", ".tif", ".tiff", ".npy", ".npz"),
 )
+# How long another run may take to move its finished files into the same place.
+_PUBLISH_SECONDS = 60
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
@@ -47,9 +34,19 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     temporary = _unfinished_in(target.parent)
     try:
         temporary.write_bytes(data)
-        temporary.replace(target)
+        replace_file(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def replace_file(new: Path, target: Path) -> None:
+    """Rename `new` over `target`, in one step."""
+    try:
+        retry_while_open(lambda: new.replace(target))
+    except PermissionError as error:
+        raise PermissionError(
+            f"Cannot replace {target}: another program has it open, or you may not write it."
+        ) from error
 
 
 @contextmanager
@@ -58,10 +55,11 @@ def staged_output(
 ) -> Iterator[Path]:
     """A temporary path to fill, which becomes `out` if the block succeeds.
 
-    It is an empty folder or, if `out` has an image suffix, the name of a file yet to be written.
+    It is an empty folder or, if `out` has an image suffix, the name of a file yet to be written. Of two
+    runs into one `out`, the one that finishes later finds the other's whole result there.
 
     Args:
-        overwrite: Replace what Tomolens wrote to `out` before. Other files stay.
+        overwrite: Replace what Tomolens wrote to `out` before, unless it was changed. Other files stay.
         inputs: Files and folders that `out` may not be, hold or lie in.
     """
     shown = expand_path(out)
@@ -69,7 +67,7 @@ def staged_output(
     is_file = image_suffix(shown) is not None
     require_apart(shown, inputs)
     (_check_file if is_file else _check_folder)(shown, target, overwrite)
-    # On OUT's own file system, so that moving is renaming; an existing OUT may be a mount point.
+    # On the target's own file system, so that moving is renaming; a folder may be a mount point.
     home = target if target.is_dir() else next(parent for parent in target.parents if parent.exists())
     work = _unfinished_in(home)
     try:
@@ -82,16 +80,10 @@ def staged_output(
             staged.mkdir()
         yield staged
         target.parent.mkdir(parents=True, exist_ok=True)
-        # Checked again, since another run may have finished meanwhile.
-        if is_file:
-            _check_file(shown, target, overwrite)
-            staged.replace(target)
-        else:
-            _check_folder(shown, target, overwrite)
-            _publish(staged, target, work / "old")
+        (_publish_file if is_file else _publish_folder)(staged, shown, target, overwrite)
         if shown.suffix.lower() in _OTHER_FILES and not is_file:
             _log.warning(
-                "Note: %s is a folder. For one file, end OUT in .nii.gz, .nii, .nrrd or .mha.", shown
+                "Note: %s is a folder. For one file, end its name in .nii.gz, .nii, .nrrd or .mha.", shown
             )
     finally:
         shutil.rmtree(work, ignore_errors=True)
@@ -101,22 +93,41 @@ def _unfinished_in(folder: Path) -> Path:
     return folder / f"{IN_PROGRESS}{uuid.uuid4().hex[:8]}"
 
 
-def _lies_in(path: Path, other: Path) -> bool:
-    """By identity, not by name, for links and for file systems that ignore case."""
-    return other.exists() and any(step.exists() and step.samefile(other) for step in (path, *path.parents))
-
-
-def require_apart(shown: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
-    """Refuse an output that is, holds or lies in an input."""
-    target = shown.resolve()
+def require_apart(out: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse an output that is, holds or lies in an input, or anything that an input links to."""
+    target = Path(os.path.realpath(out))
     for given in inputs:
-        source = input_root(given).resolve()
-        if _lies_in(source, target):
-            raise TomolensError(f"{shown} is or holds the input, which is never changed. Choose another OUT.")
-        if _lies_in(target, source):
-            raise TomolensError(
-                f"{shown} lies inside the input {given}, which is never changed. Choose an OUT outside it."
-            )
+        for source in _places_read(input_root(given)):
+            if _lies_in(source, target):
+                raise TomolensError(
+                    f"{out} is or holds the input, or a file that the input links to. "
+                    "An input is never changed, so choose another `out`."
+                )
+            if _lies_in(target, source):
+                raise TomolensError(
+                    f"{out} lies inside the input {given}, which is never changed. Choose another `out`."
+                )
+
+
+def _places_read(root: Path) -> Iterator[Path]:
+    """Where an input really lies, and where each link in it leads."""
+    real = Path(os.path.realpath(root))
+    yield real
+    for folder in walk(root) if root.is_dir() else ():
+        for link in filter(os.path.islink, (*folder.folders, *folder.files)):
+            # A link to a folder above the input is never followed.
+            if (place := Path(os.path.realpath(link))) not in real.parents:
+                yield place
+
+
+def _lies_in(path: Path, other: Path) -> bool:
+    """By identity as well as by name, for mounts and for file systems that ignore case."""
+    if path.is_relative_to(other):
+        return True
+    # Some network drives give every file the number 0.
+    if not (other.exists() and other.stat().st_ino):
+        return False
+    return any(step.exists() and step.samefile(other) for step in (path, *path.parents))
 
 
 def _check_file(shown: Path, target: Path, overwrite: bool) -> None:
@@ -125,72 +136,88 @@ def _check_file(shown: Path, target: Path, overwrite: bool) -> None:
     if target.is_dir():
         raise TomolensError(f"{shown} is named as an image file, but is a folder.")
     if target.exists() and not overwrite:
-        raise TomolensError(f"{shown} exists. Choose another OUT, or pass --overwrite.")
-    if target.exists() and not _is_signed(target):
-        raise TomolensError(f"{shown} was not written by Tomolens, so --overwrite does not replace it.")
-
-
-def _is_signed(path: Path) -> bool:
-    with suppress(*READ_ERRORS), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        return SIGNATURE.encode() in file.read(1024)
-    return False
+        raise TomolensError(f"{shown} exists. Choose another `out`, or pass `overwrite`.")
+    if target.exists() and target.stat().st_size and not is_as_written(target):
+        raise not_ours(shown)
 
 
 def _check_folder(shown: Path, target: Path, overwrite: bool) -> None:
     if not target.exists():
         return
     if not target.is_dir():
-        raise TomolensError(f"{shown} is a file, but OUT must be a folder or end in an image suffix.")
+        raise TomolensError(f"{shown} is a file, but `out` must be a folder or end in an image suffix.")
     if not overwrite and any(
         not item.name.startswith((UNFINISHED, ".DS_Store")) for item in target.iterdir()
     ):
-        raise TomolensError(f"{shown} exists and is not empty. Choose another OUT, or pass --overwrite.")
+        raise TomolensError(f"{shown} exists and is not empty. Choose another `out`, or pass `overwrite`.")
     Manifest.read(target)
 
 
-def _save(manifest: Manifest) -> None:
-    write_atomically(manifest.folder / MANIFEST, manifest.as_json())
+def not_ours(path: Path) -> TomolensError:
+    """The refusal to replace a file that may hold someone's work."""
+    return TomolensError(
+        f"{path} was not written by Tomolens, or has been changed since, so it is never replaced. "
+        "Move it, or write to another place."
+    )
+
+
+def _publish_file(staged: Path, shown: Path, target: Path, overwrite: bool) -> None:
+    seal(staged)
+    name = hashlib.sha256(os.fsencode(target.name.lower())).hexdigest()[:8]
+    with folder_lock(target.parent, name, _PUBLISH_SECONDS):
+        _check_file(shown, target, overwrite)
+        replace_file(staged, target)
+
+
+def _publish_folder(staged: Path, shown: Path, target: Path, overwrite: bool) -> None:
+    manifest = Manifest.of(staged, _files_under(staged, staged) - {MANIFEST})
+    (staged / MANIFEST).write_bytes(manifest.as_json())
+    if not target.exists():
+        # This fails if another run has just made the folder.
+        with suppress(OSError):
+            staged.rename(target)
+            return
+    with folder_lock(target, "publish", _PUBLISH_SECONDS):
+        _check_folder(shown, target, overwrite)
+        ours = _replaceable(target, manifest.files)
+        trash = staged.with_name("old")
+        trash.mkdir()
+        # In this order, whatever a kill leaves in the folder is listed in the manifest that it leaves.
+        _retire(target, target, ours, trash)
+        replace_file(staged / MANIFEST, target / MANIFEST)
+        _move_into(staged, target)
 
 
 def _files_under(path: Path, root: Path) -> set[str]:
-    """Links are listed, not followed."""
+    """Links are listed, not followed. Another run's unfinished files are left out."""
     if path.is_symlink() or not path.is_dir():
         return {path.relative_to(root).as_posix()}
-    return {name for item in path.iterdir() for name in _files_under(item, root)}
+    files = []
+    for folder in walk(path, follow_links=False):
+        folder.folders[:] = [inner for inner in folder.folders if not inner.name.startswith(UNFINISHED)]
+        # A folder that cannot be listed counts as a file that is not ours.
+        files += [folder.path] if folder.error else folder.files
+    return {file.relative_to(root).as_posix() for file in files}
 
 
-def _publish(staged: Path, target: Path, trash: Path) -> None:
-    new = _files_under(staged, staged) - {MANIFEST}
-    if not target.exists():
-        _save(Manifest.of(staged, new))
-        staged.rename(target)
-        return
-    present = _files_under(target, target)
-    before = Manifest.read(target)
+def _replaceable(target: Path, new: set[str]) -> set[str]:
+    """Our own unchanged files in `target`. Refuses if any other lies where a new one must go."""
+    present, before = _files_under(target, target), Manifest.read(target)
     ours = {name for name in present & before.files if not before.is_edited(name)}
     theirs = present - ours
     needed = new | {parent.as_posix() for name in new for parent in Path(name).parents}
     in_the_way = (theirs & needed) | {name for name in new if any(t.startswith(f"{name}/") for t in theirs)}
     if in_the_way:
-        raise TomolensError(
-            f"{target / min(in_the_way)} was not written by Tomolens, or has been changed since, "
-            "so --overwrite does not replace it."
-        )
-    # Listing both sets first lets a later run clear up after a kill between these steps.
-    _save(Manifest(target, ours | new))
-    trash.mkdir()
-    _retire(target, target, ours, trash)
-    (staged / MANIFEST).unlink(missing_ok=True)
-    _move_into(staged, target)
-    _save(Manifest.of(target, new))
+        raise not_ours(target / min(in_the_way))
+    return ours
 
 
 def _retire(folder: Path, root: Path, ours: set[str], trash: Path) -> None:
     """Whole folders go in one step where they can, so that half a series is never left."""
-    for item in list(folder.iterdir()):
+    for item in [item for item in folder.iterdir() if not item.name.startswith(UNFINISHED)]:
         files = _files_under(item, root)
         if files and files <= ours:
-            item.rename(trash / uuid.uuid4().hex)
+            retry_while_open(partial(item.rename, trash / uuid.uuid4().hex))
         elif files & ours:
             _retire(item, root, ours, trash)
 

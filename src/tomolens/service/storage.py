@@ -1,9 +1,9 @@
 """A folder that one process owns, with versioned records that survive a power cut."""
 
 import os
-import sqlite3
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -11,21 +11,22 @@ from pydantic import ValidationError
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import Settings, problems, read_versioned
+from tomolens.io.lock import folder_lock, retry_while_open
 from tomolens.io.names import UNFINISHED
-
-FORMAT_VERSION = 1
+from tomolens.io.output import not_ours, replace_file
 
 
 class Stored(Settings):
     """A JSON file. Later releases must still read it, so a new field needs a default."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
         """None if there is no such file."""
+        newest = cls.model_fields["format_version"].default
         try:
-            return cls.model_validate_json(read_versioned(path, FORMAT_VERSION))
+            return cls.model_validate_json(retry_while_open(lambda: read_versioned(path, newest)))
         except FileNotFoundError:
             return None
         except ValidationError as error:
@@ -33,7 +34,7 @@ class Stored(Settings):
 
     def write(self, path: Path) -> None:
         with synced_file(path.with_name(f"{UNFINISHED}{path.name}"), self.model_dump_json().encode()) as new:
-            new.replace(path)
+            replace_file(new, path)
         sync_folder(path.parent)
 
 
@@ -51,7 +52,7 @@ def write_synced(path: Path, data: bytes) -> None:
     with path.open("wb") as file:
         file.write(data)
         file.flush()
-        os.fsync(file.fileno())
+        _sync(file.fileno())
 
 
 def sync_folder(folder: Path) -> None:
@@ -59,31 +60,32 @@ def sync_folder(folder: Path) -> None:
     if os.name != "nt":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)
 
 
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There, fsync leaves the data in the drive's own cache. A network drive has only fsync.
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
 @contextmanager
-def claim_folder(folder: Path, marker: str, names: Iterable[str]) -> Iterator[None]:
-    """Own `folder` for the block. A `marker` file shows that `names` in it are ours to replace."""
+def claim_folder(
+    folder: Path, marker: str, names: Iterable[str], kind: type[Stored] = Stored
+) -> Iterator[None]:
+    """Own `folder` for the block. A `marker` file, of this `kind`, shows that `names` in it are ours."""
     if folder.is_file():
         raise TomolensError(f"{folder} is a file, but must be a folder.")
-    known = Stored.read(folder / marker)
-    if not known and (taken := [name for name in names if (folder / name).exists()]):
-        raise TomolensError(
-            f"{folder / taken[0]} is in the way, and is not ours to replace. Use another folder."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
-    # SQLite's is the standard library's only lock that works on every system and ends with its process.
-    with closing(sqlite3.connect(folder / ".lock", timeout=0, isolation_level=None)) as lock:
-        try:
-            lock.execute("PRAGMA journal_mode = OFF")
-            lock.execute("BEGIN EXCLUSIVE")
-        except sqlite3.Error as error:
-            raise TomolensError(
-                f"Another Tomolens may be using {folder}: its lock failed ({error})."
-            ) from error
-        if not known:
-            Stored().write(folder / marker)
+    with folder_lock(folder):
+        if not kind.read(folder / marker):
+            if taken := [name for name in names if (folder / name).exists()]:
+                raise not_ours(folder / taken[0])
+            kind().write(folder / marker)
         yield

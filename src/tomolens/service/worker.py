@@ -54,7 +54,7 @@ class Worker:
                 self._process.wait()
 
     def _attempt(self, function: Callable[[], Result], timeout_minutes: float) -> Result:
-        process, late = self._started(), Event()
+        process, late = self._running_process(), Event()
         assert process.stdin and process.stdout
 
         def give_up() -> None:
@@ -70,7 +70,10 @@ class Worker:
             result, error = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             process.kill()
-            process.communicate()
+            with suppress(OSError):  # Windows fails to close a pipe that nobody reads any more.
+                process.stdin.close()
+            process.stdout.close()
+            process.wait()
             self._process = None
             if late.is_set():
                 raise TimedOutError(
@@ -85,7 +88,7 @@ class Worker:
             raise error
         return result
 
-    def _started(self) -> subprocess.Popen[bytes]:
+    def _running_process(self) -> subprocess.Popen[bytes]:
         with self._lock:
             if self._closed:
                 raise CrashedError("It was interrupted.")
@@ -114,12 +117,15 @@ def _serve() -> None:
         signal.signal(number, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # On Windows, a library cannot be loaded while any thread waits on standard input itself.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     calls: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:
         try:
             while True:
-                calls.put(pickle.load(sys.stdin.buffer))
+                calls.put(pickle.load(requests))
         finally:
             os._exit(0)
 

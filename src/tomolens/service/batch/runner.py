@@ -2,13 +2,12 @@
 
 import logging
 import shutil
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 from tomolens.core.errors import TomolensError, require_extra
 from tomolens.io.names import UNFINISHED, image_suffix
-from tomolens.io.output import write_atomically
+from tomolens.io.output import require_apart, write_atomically
 from tomolens.service.batch.dispatch import on_cluster, on_this_machine
 from tomolens.service.batch.orders import NOT_RUN, RECORDS, Order, ScanStatus
 from tomolens.service.batch.studies import find_studies
@@ -34,7 +33,9 @@ def run_batch(
     if scheduler:
         require_extra("cluster", "dask", "distributed")
     studies = find_studies(source)
-    _check_out(out, [source, *(study.path for study in studies)])
+    if image_suffix(out):
+        raise TomolensError(f"`out` must be a folder, but {out} is named as an image file.")
+    require_apart(out, [source, *(study.path for study in studies)])
     if isinstance(job, FindingsJob):
         require_free(out)
     out, description = out.absolute(), describe(job)
@@ -62,14 +63,3 @@ def run_batch(
         for unfinished in (*folder.glob(f"{UNFINISHED}*"), *folder.glob(f"*/{UNFINISHED}*")):
             shutil.rmtree(unfinished, ignore_errors=True)
     return rows
-
-
-def _check_out(out: Path, inputs: Iterable[Path]) -> None:
-    if image_suffix(out):
-        raise TomolensError(f"OUT must be a folder, but {out} is named as an image file.")
-    target = out.resolve()
-    for source in map(Path.resolve, inputs):
-        if target.is_relative_to(source) or source.is_relative_to(target):
-            raise TomolensError(
-                f"{out} holds an input or lies inside one. Choose an OUT apart from the input."
-            )
