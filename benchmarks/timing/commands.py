@@ -13,10 +13,10 @@ def commands(inputs):
     rows = [
         ["Python alone", python_cost("-c", "pass", repeats=3)],
         ["`import tomolens`", python_cost("-c", "import tomolens", repeats=3)],
-        ["`tomolens --help`", command_cost("--help", repeats=3), "0.3 s"],
+        ["`tomolens --help`", command_cost("--help", repeats=3)],
         ["`tomolens models`", command_cost("models", repeats=2)],
         [f"`tomolens info`, {chest.usual.slices} files", command_cost("info", chest.usual.path, repeats=2)],
-        [f"`tomolens info`, {files:,} files", command_cost("info", many), "10 s"],
+        [f"`tomolens info`, {files:,} files", command_cost("info", many)],
     ]
     small = chest.made(side=64)
     for study in (chest.made(1), chest.usual, small, chest.tenfold(small)):
@@ -25,7 +25,7 @@ def commands(inputs):
         rows.append([f"`tomolens compare`, {study}", command_cost("compare", study.path, other)])
     rows.append([f"`tomolens {' '.join(quality)}`", command_cost(*quality)])
     rows.append(["`tomolens demo`", command_cost("demo", inputs.work / "demo")])
-    return table(["Command", "Time and memory", "Target"], rows)
+    return table(["Command", "Time and memory"], rows)
 
 
 def _many_files(example, folder, count):

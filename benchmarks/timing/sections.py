@@ -19,7 +19,7 @@ SECTIONS = {
     "bones": "tasks:bones",
     "denoise": "tasks:denoise",
     "upscale": "tasks:upscale",
-    "slices": "tasks:thinning",
+    "slices": "tasks:slices",
     "simulate": "tasks:simulate",
     "node": "node:receiving",
     "reading": "files:reading",
@@ -29,6 +29,7 @@ SECTIONS = {
     "measures": "measures:measures",
     "commands": "commands:commands",
     "training": "training:throughput",
+    "own-code": "own_code:gains",
     "long": "tasks:long",
     "kills": "node:killing",
 }

@@ -48,19 +48,19 @@ class Ladder:
 
 
 def nodules(inputs):
-    ladder, cost = _search(inputs, "nodules", "tl.find_nodules(scan)")
+    ladder, cost = _detector(inputs, "nodules", "tl.find_nodules(scan)")
     window = (16, 32, 32) if inputs.quick else (40, 96, 96)
     peer = peers.retinanet_seconds(tl.read(inputs.chest.usual.path), window)
     method = f"scaled up from a window of {' x '.join(map(str, window))}"
-    return ladder.text(_target(cost, 20, 2000), _against("MONAI's RetinaNet", peer, method, cost, 20))
+    return ladder.text(_against("MONAI's RetinaNet", peer, method, cost))
 
 
 def bones(inputs):
-    ladder, cost = _search(inputs, "bones", "tl.find_bone_lesions(scan)")
-    return ladder.text(_target(cost, 30, 2000), _against_slices(inputs, "FCN-8s", cost, 20, repeats=2))
+    ladder, cost = _detector(inputs, "bones", "tl.find_bone_lesions(scan)")
+    return ladder.text(_against_slices(inputs, "FCN-8s", cost, repeats=2))
 
 
-def _search(inputs, command, call):
+def _detector(inputs, command, call):
     chest = inputs.chest
     ladder = Ladder(inputs, command, call, chest, _THINNEST_SEARCHED)
     ladder.add_tenfold(chest.made(_THINNEST_SEARCHED))
@@ -71,7 +71,7 @@ def _search(inputs, command, call):
 
 def denoise(inputs):
     ladder, cost = _slicewise(inputs, "denoise", "tl.denoise(scan)", inputs.chest, 128)
-    return ladder.text(_against_slices(inputs, "RED-CNN", cost, 100))
+    return ladder.text(_against_slices(inputs, "RED-CNN", cost))
 
 
 def simulate(inputs):
@@ -80,13 +80,13 @@ def simulate(inputs):
     return ladder.text(_baseline("Reading and writing alone, with `tomolens convert`", plain, cost))
 
 
-def thinning(inputs):
+def slices(inputs):
     abdomen = inputs.abdomen
     ladder, cost = _slicewise(
         inputs, "upscale --slice-mm 1.25", "tl.upscale(scan, slice_mm=1.25)", abdomen, 64
     )
     plain = ladder.command(abdomen.usual, "--model", "cubic")
-    return ladder.text(_target(cost, 30, 2000), _baseline("With `--model cubic`", plain, cost))
+    return ladder.text(_baseline("With `--model cubic`", plain, cost))
 
 
 def _slicewise(inputs, command, call, family, side):
@@ -100,47 +100,37 @@ def upscale(inputs):
     chest = inputs.chest
     ladder = Ladder(inputs, "upscale --scale 2", "tl.upscale(scan, 2)", chest)
     ladder.add(chest.made(max(chest.usual.slices // 10, 1)), share=True)
-    cost = ladder.add(chest.usual, call=False)
+    ladder.add(chest.usual, call=False)
     ladder.add_tenfold(chest.made(side=64))
     hu = block_means(chest.scan.hu[len(chest.scan) // 2], 16 if inputs.quick else 4)
     small = tl.Scan.from_array(hu, (2.5, 2.8, 2.8))
     peer, ours = peers.slice_seconds("RDN", hu), seconds(lambda: tl.upscale(small, 4), 9)
     return ladder.text(
-        _target(cost, 60, 2000),
         f"Four times, of one {len(hu)} x {len(hu)} slice: `tl.upscale` {duration(ours)}; "
-        f"RDN {duration(peer)}, {_times(peer / ours, 50)}",
+        f"RDN {duration(peer)}, {_times(peer / ours)}",
     )
 
 
 def long(inputs):
     study = inputs.chest.made(2, times=2) if inputs.quick else inputs.chest.made(125, times=16)
     cost = command_cost("denoise", study.path, inputs.out())
-    return f"`tomolens denoise` of {study}: {cost}. The target is 1 GB."
+    return f"`tomolens denoise` of {study}: {cost}."
 
 
-def _target(cost, most_seconds, most_mb):
-    met = cost.seconds <= most_seconds and cost.peak_mb <= most_mb
-    return f"The target on the real study is {most_seconds} s and {most_mb / 1000:g} GB: {_verdict(met)}."
-
-
-def _against_slices(inputs, name, cost, aim, repeats=1):
+def _against_slices(inputs, name, cost, repeats=1):
     scan = inputs.chest.scan
     hu = scan.hu[len(scan) // 2]
     one = peers.slice_seconds(name, hu[:64, :64] if inputs.quick else hu, repeats)
-    return _against(name, one * inputs.chest.usual.slices, f"at {duration(one)} a slice", cost, aim)
+    return _against(name, one * inputs.chest.usual.slices, f"at {duration(one)} a slice", cost)
 
 
-def _against(name, peer_seconds, method, cost, aim):
-    return f"{name}, {method}: {duration(peer_seconds)}, {_times(peer_seconds / cost.seconds, aim)}"
+def _against(name, peer_seconds, method, cost):
+    return f"{name}, {method}: {duration(peer_seconds)}, {_times(peer_seconds / cost.seconds)}"
 
 
-def _times(ratio, aim):
-    return f"which is {ratio:.0f} times as long. The aim is {aim}: {_verdict(ratio >= aim)}."
+def _times(ratio):
+    return f"which is {ratio:.0f} times as long."
 
 
 def _baseline(name, plain, cost):
     return f"{name}: {plain}. The task takes {cost.seconds / plain.seconds:.1f} times as long."
-
-
-def _verdict(met):
-    return "met" if met else "**not met**"
