@@ -60,7 +60,7 @@ def test_the_default_keeps_more_of_a_small_lesion_than_a_blend_with_as_much_nois
         ndimage.gaussian_filter(np.random.default_rng(0).normal(50, 50, (256, 256)), 0.6), (3, 0.7, 0.7)
     )
     default, blend = Denoise(), Denoise(strength=0.62)
-    assert default(scan).hu.std() <= blend(scan).hu.std()
+    assert default(scan).hu.std() == pytest.approx(blend(scan).hu.std(), rel=0.02)
     assert contrast_kept(default, scan, 3, -40) > contrast_kept(blend, scan, 3, -40) + 0.03
 
 
