@@ -21,16 +21,20 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def denoise(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Scan:
+def denoise(
+    scan: Scan, model: ModelChoice = None, strength: float | None = None, like_dose: float | None = None
+) -> Scan:
     """Remove noise.
 
     Args:
         model: A method's name, a run's folder or a `Model`. By default the shipped denoiser.
-        strength: From 0, which returns the input's values exactly, to 1.
+        strength: In place of `like_dose`, the share of the model's change to make: from 0, which returns
+            the input's values exactly, to 1, which is smoothest.
+        like_dose: Leave the noise of a scan with this many times the dose, from 1 to 16. The default is 4.
     """
     from tomolens.tasks.denoise.inference import denoise
 
-    return denoise(_checked(scan), model, strength).loaded()
+    return denoise(_checked(scan), model, strength, like_dose).loaded()
 
 
 def upscale(

@@ -37,7 +37,10 @@ def test_evaluate_scores_the_test_patients_and_writes_every_format(data, trained
     assert "by patient" in result["intervals"]["caption"] and "-160..240" in result["summary"]["caption"]
     low, full = (tl.read(data / "test" / "p3" / f"{dose}.nii") for dose in ("low", "full"))
     first = next(row for row in result["slices"]["rows"] if row["Method"] == "tv")
-    assert first["PSNR (dB)"] == pytest.approx(psnr(full.hu[0], tl.denoise(low, "tv").hu[0]))
+    assert first["PSNR (dB)"] == pytest.approx(psnr(full.hu[0], tl.denoise(low, "tv", 1).hu[0]))
+    gentler = json.loads(run("evaluate", "tv", "--data", data, "--like-dose", 2, "--json").stdout)
+    first = next(row for row in gentler["slices"]["rows"] if row["Method"] == "tv" and row["Patient"] == "p3")
+    assert first["PSNR (dB)"] == pytest.approx(psnr(full.hu[0], tl.denoise(low, "tv", like_dose=2).hu[0]))
     assert all((tmp_path / "out" / f"summary.{kind}").exists() for kind in ("csv", "json", "md", "tex"))
 
 

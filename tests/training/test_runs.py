@@ -41,7 +41,7 @@ def test_a_run_learns_from_a_normal_dose_scan_alone(tmp_path):
     model = train(tmp_path / "data", tmp_path / "run", steps=80, rate=0.01, batch=4, data__soften=0)
     full = full_dose(50, slices=1, size=384)
     low = noisier(full)
-    assert psnr(full.hu[0], tl.denoise(low, model).hu[0]) > psnr(full.hu[0], low.hu[0]) + 1
+    assert psnr(full.hu[0], tl.denoise(low, model, 1).hu[0]) > psnr(full.hu[0], low.hu[0]) + 1
 
 
 def test_a_run_leaves_a_model_with_no_names_or_images(data, tmp_path):

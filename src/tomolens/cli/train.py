@@ -21,7 +21,7 @@ from tomolens.cli.options import (
     say,
     say_notes,
 )
-from tomolens.cli.quality import ConventionName, Window
+from tomolens.cli.quality import ConventionName, LikeDose, Strength, Window, model_settings
 from tomolens.report.blocks import Table
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ def scoring_for(
     repeats: int | None = None,
     inputs: list[str] | None = None,
     usual_slices: int | None = None,
+    strength: float | None = None,
+    like_dose: float | None = None,
 ) -> "Scoring":
     """Refuses each of these options for a task whose results are not images."""
     from tomolens.core.errors import TomolensError
@@ -54,11 +56,13 @@ def scoring_for(
         "--slices": slices,
         "--repeats": repeats,
         "--set": inputs,
+        "--strength": strength is not None,
+        "--like-dose": like_dose is not None,
     }
     if not makes_images(task) and (options := [option for option, value in given.items() if value]):
         raise TomolensError(f"{options[0]} is for denoisers and upscalers, and does not apply to {task}.")
     chosen = choose_convention(convention, window) if convention or window else None
-    return Scoring(chosen, slices or usual_slices, repeats or 1)
+    return Scoring(chosen, slices or usual_slices, repeats or 1, model_settings(strength, like_dose))
 
 
 app = typer.Typer()
@@ -122,6 +126,8 @@ def evaluate(
         list[str] | None,
         typer.Option("--set", metavar="data.KEY=VALUE", help="Change how inputs are simulated."),
     ] = None,
+    strength: Strength = None,
+    like_dose: LikeDose = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
@@ -133,7 +139,8 @@ def evaluate(
     from tomolens.training.recipe import parse_settings
 
     methods = evaluation.named_methods(models)
-    scoring = scoring_for(evaluation.task_of(methods), convention, window, slices, repeats, settings)
+    task = evaluation.task_of(methods)
+    scoring = scoring_for(task, convention, window, slices, repeats, settings, None, strength, like_dose)
     with results_folder(out, overwrite, data) as folder:
         result = evaluation.assess(methods, data, split, scoring, parse_settings(settings))
         if folder:

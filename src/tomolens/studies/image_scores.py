@@ -1,7 +1,7 @@
 """Denoisers and upscalers scored against their references."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,8 @@ from tomolens.metrics.conventions import Convention
 from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block, Table, Text
 from tomolens.studies.comparison import Comparison, Method, compare_methods
-from tomolens.tasks import is_detector, task_data_for
+from tomolens.studies.quality.study import describe_settings, process_of
+from tomolens.tasks import TASKS, is_detector, task_data_for
 from tomolens.training.image_data import ImageTaskData
 
 
@@ -27,11 +28,13 @@ class Scoring:
         convention: None for the task's own.
         slices: At most this many slices in all, evenly spread.
         repeats: Timed runs of each method.
+        settings: Of the task's command, such as `like_dose`. Without any, a model's whole change is scored.
     """
 
     convention: Convention | None = None
     slices: int | None = None
     repeats: int = 1
+    settings: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Evaluation:
         return methods_table(self.models)
 
     def blocks(self) -> list[Block]:
-        return [Text("Data", self.notes), *self.comparison.blocks(), self.methods_table()]
+        return [*self.comparison.blocks(), Text("Data", self.notes), self.methods_table()]
 
 
 def methods_table(models: Mapping[str, Model]) -> Table:
@@ -89,6 +92,12 @@ def evaluate(
 
     methods: dict[str, Method] = {task_data.baseline_name: task_data.baseline}
     methods |= {name: partial(task_data.apply, model) for name, model in models.items()}
+    if scoring.settings:
+        jobs = {name: process_of(model, **scoring.settings) for name, model in models.items()}
+        methods |= {name: partial(lambda job, case: job(case.input), job) for name, job in jobs.items()}
+        notes = [*notes, f"Every model ran with {describe_settings(next(iter(jobs.values())))}."]
+    elif task in TASKS and "strength" in TASKS[task].job.options():
+        notes = [*notes, "Every model ran at full strength."]
     methods = {name: on_wanted(method) for name, method in methods.items()}
     comparison = compare_methods(
         cases, methods, scoring.convention or task_data.convention, None, scoring.repeats
