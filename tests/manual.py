@@ -69,11 +69,15 @@ def run_commands(code):
         assert done.exit_code == 0, (words, done.output)
 
 
-def run_python(page, monkeypatch):
+def train_briefly(monkeypatch):
     def one_step(recipe, *, minutes, train=api.train, **arguments):
         return train(recipe, **arguments, settings={"steps": 1, "batch": 1, "validations": 1})
 
     monkeypatch.setattr(api, "train", one_step)
+
+
+def run_python(page, monkeypatch):
+    train_briefly(monkeypatch)
     examples = blocks(page, "python")
     assert examples
     exec("".join(examples), {})

@@ -1,12 +1,24 @@
 import ast
+import doctest
 import re
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
 import tomolens as tl
 from tests.cohorts import run
-from tests.manual import ROOT, among_inputs, blocks, command_lines, inputs, run_commands, run_python, text  # noqa: F401
+from tests.manual import (  # noqa: F401
+    ROOT,
+    among_inputs,
+    blocks,
+    command_lines,
+    inputs,
+    run_commands,
+    run_python,
+    text,
+    train_briefly,
+)
 from tomolens.tasks import TASKS
 from tools import references
 
@@ -89,3 +101,11 @@ def test_the_quick_commands_run(name, block):
 @pytest.mark.usefixtures("among_inputs")
 def test_the_python_examples_run(name, monkeypatch):
     run_python(DOCS / f"{name}.md", monkeypatch)
+
+
+@pytest.mark.usefixtures("among_inputs")
+@pytest.mark.parametrize("name", sorted({*tl.__all__} - {"__version__"}))
+def test_the_docstrings_examples_run(name, monkeypatch):
+    test = doctest.DocTestParser().get_doctest(getattr(tl, name).__doc__, {"tl": tl, "np": np}, name, None, 0)
+    train_briefly(monkeypatch)
+    assert doctest.DocTestRunner().run(test).failed == 0

@@ -1,6 +1,7 @@
 """Write docs/cli.md and docs/api.md from the code. `make docs` runs this, and a test checks the pages."""
 
 import ast
+import copy
 import inspect
 import re
 import textwrap
@@ -37,14 +38,34 @@ SECTIONS = {
     "Files": ["read", "write", "read_mask", "write_mask"],
     "Tasks": ["denoise", "upscale", "simulate_dose", "find_nodules", "find_bone_lesions"],
     "Models": ["load_model", "train", "evaluate"],
-    "Types": ["Scan", "Geometry", "Detection", "Finding", "Mask", "Model", "TomolensError"],
+    "Types": [
+        "Scan",
+        "Geometry",
+        "Detection",
+        "Finding",
+        "Mask",
+        "Model",
+        "Card",
+        "Assessment",
+        "TomolensError",
+    ],
 }
 # What the reference lists is a promise to users, and these may change.
 INTERNAL = {
     "Scan": ["voxels", "source", "derived", "loaded", "slices"],
+    "Card": ["format_version", "preprocessing", "decision", "calibration", "training_keys", "read"],
+    "Assessment": ["overview", "details", "blocks", "settings", "write"],
     "Geometry": ["lone_step_mm"],
     "Detection": ["regions", "cards"],
     "Model": ["function", "preprocessing", "decision", "run", "notes_for"],
+}
+ALIASES = {
+    "Array": "np.ndarray",
+    "Hu": "np.ndarray",
+    "Choice": "Model | str | Path",
+    "ModelChoice": "Model | str | Path | None",
+    "AnatomyChoice": "Mask | str | Path | None",
+    "Data": "str | Path | list",
 }
 CLI_OPENING = """# Command reference
 
@@ -118,51 +139,77 @@ def api_page():
 
 
 def _function(node):
-    prose, entries = _docstring(node)
-    returns = ast.unparse(node.returns).strip("'")
-    yield _code(textwrap.fill(f"tl.{_call(node)} -> {returns}", 110, subsequent_indent="    "))
+    prose, sections = _docstring(node)
+    signature = f"tl.{_call(node)} -> {_type(node.returns)}"
+    yield _code(textwrap.fill(signature, 110, subsequent_indent="    "))
     yield from prose
-    if entries:
-        yield _table(("Argument", "Meaning"), [(f"`{name}`", text) for name, text in entries.items()])
+    meanings = _entries(sections["Args"])
+    rows = [(f"`{one.arg}`", f"`{_type(one.annotation)}`", meanings[one.arg]) for one in _arguments(node)]
+    yield _table(("Argument", "Type", "Meaning"), rows)
+    yield f"**Returns.** {' '.join(sections['Returns'].split())}"
+    for error, cause in _entries(sections["Raises"]).items():
+        yield f"**Raises** `{error}`. {cause}"
+    yield _code(textwrap.dedent(sections["Example"]).strip())
 
 
 def _class(node):
-    """Its docstring, a table of the members that are described, and the names of the rest."""
-    prose, entries = _docstring(node)
-    members = {}
+    """Its docstring, and a table of its members."""
+    prose, sections = _docstring(node)
+    meanings, members = _entries(sections.get("Attributes", "")), {}
     for member in node.body:
         if isinstance(member, ast.AnnAssign):
-            members[member.target.id] = (f"`{member.target.id}`", entries.get(member.target.id))
+            name = member.target.id
+            members[name] = (name, _type(member.annotation), meanings.get(name, ""))
         elif isinstance(member, ast.FunctionDef):
             decorators = " ".join(map(ast.unparse, member.decorator_list))
             owner = f"{node.name}." if "classmethod" in decorators else ""
             form = member.name if "property" in decorators else owner + _call(member)
-            members[member.name] = (f"`{form}`", " ".join(_docstring(member)[0]))
+            kind = _type(member.returns).replace("Self", node.name)
+            members[member.name] = (form, kind, " ".join(_docstring(member)[0]))
     internal = INTERNAL.get(node.name, ())
-    rows = [row for name, row in members.items() if not name.startswith("_") and name not in internal]
+    rows = [
+        (f"`{form}`", f"`{kind}`", meaning)
+        for name, (form, kind, meaning) in members.items()
+        if not name.startswith("_") and name not in internal
+    ]
     yield from prose
-    if described := [(form, text) for form, text in rows if text]:
-        yield _table(("Member", "Meaning"), described)
-    if plain := [form for form, text in rows if not text]:
-        yield f"{'Also' if described else 'Members'}: {', '.join(plain)}."
+    if rows:
+        yield _table(("Member", "Type", "Meaning"), rows)
+    if "Example" in sections:
+        yield _code(textwrap.dedent(sections["Example"]).strip())
+
+
+def _arguments(node):
+    return [one for one in (*node.args.args, *node.args.kwonlyargs) if one.arg not in ("self", "cls")]
 
 
 def _call(node):
-    """The signature without its annotations, whose aliases would mean nothing to a reader."""
-    arguments = node.args
+    """The signature without its types, which stand in the table."""
+    arguments = copy.deepcopy(node.args)
     arguments.args = [one for one in arguments.args if one.arg not in ("self", "cls")]
     for one in (*arguments.args, *arguments.kwonlyargs):
         one.annotation = None
     return f"{node.name}({ast.unparse(arguments)})"
 
 
+def _type(annotation):
+    """With the library's aliases spelled out, since they would mean nothing to a reader."""
+    text = re.sub(r"(os\.)?PathLike\[str\]", "Path", ast.unparse(annotation).replace("'", ""))
+    return re.sub(r"\w+", lambda name: ALIASES.get(name[0], name[0]), text)
+
+
 def _docstring(node):
-    """Its paragraphs, and the entries under Args or Attributes."""
-    prose, *listed = re.split(r"\n(?:Args|Attributes):", ast.get_docstring(node) or "")
-    words = re.split(r"\n    (\w+): ", "".join(listed))[1:]
-    return _paragraphs(prose), {
-        name: " ".join(text.split()) for name, text in zip(words[::2], words[1::2], strict=True)
-    }
+    """Its paragraphs, and the text under each of its headings."""
+    heading = r"\n(Args|Attributes|Returns|Raises|Example):"
+    prose, *parts = re.split(heading, ast.get_docstring(node) or "")
+    return _paragraphs(prose), dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _entries(section):
+    """By name. One entry may serve several names."""
+    parts = re.split(r"\n    (\w+(?:, \w+)*): ", section)[1:]
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return {name: " ".join(text.split()) for names, text in pairs for name in names.split(", ")}
 
 
 def _paragraphs(text):

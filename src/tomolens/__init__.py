@@ -16,11 +16,14 @@ if TYPE_CHECKING:
     from tomolens.core.scan import Scan
     from tomolens.io.masks import read_mask, write_mask
     from tomolens.io.reading import read
+    from tomolens.models.card import Card
     from tomolens.models.loading import load_model
     from tomolens.models.runtime import Model
-    from tomolens.studies.evaluation import evaluate
+    from tomolens.studies.evaluation import Assessment, evaluate
 
 __all__ = [
+    "Assessment",
+    "Card",
     "Detection",
     "Finding",
     "Geometry",
@@ -43,6 +46,8 @@ __all__ = [
     "write_mask",
 ]
 _HOMES = {
+    "Assessment": "studies.evaluation",
+    "Card": "models.card",
     "TomolensError": "core.errors",
     "Detection": "core.findings",
     "Finding": "core.findings",

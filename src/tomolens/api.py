@@ -27,10 +27,20 @@ def denoise(
     """Remove noise.
 
     Args:
-        model: A method's name, a run's folder or a `Model`. By default the shipped denoiser.
+        scan: The scan, which is not changed.
+        model: A method's name, a run's folder or a `Model`. By default it is the shipped denoiser.
         strength: In place of `like_dose`, the share of the model's change to make: from 0, which returns
             the input's values exactly, to 1, which is smoothest.
         like_dose: Leave the noise of a scan with this many times the dose, from 1 to 16. The default is 4.
+
+    Returns:
+        The denoised scan, on the same grid. Its `notes` say if the model is not meant for such a scan.
+
+    Raises:
+        TomolensError: The values are not HU, a setting is out of range, or the model is no denoiser.
+
+    Example:
+        >>> clean = tl.denoise(tl.read("study/"), like_dose=2)
     """
     from tomolens.tasks.denoise.inference import denoise
 
@@ -43,12 +53,23 @@ def upscale(
     slice_mm: float | None = None,
     model: ModelChoice | Sequence[ModelChoice] = None,
 ) -> Scan:
-    """The scan on a finer grid over the same extent.
+    """Make pixels smaller, slices thinner, or both.
 
     Args:
-        scale: 2 or 4 times the rows and columns. 2 if `slice_mm` is not given either.
+        scan: The scan, which is not changed.
+        scale: 2 or 4 times the rows and columns. It is 2 if `slice_mm` is not given either.
         slice_mm: The new slice thickness.
-        model: One in place of the default for its direction, or one for each direction.
+        model: A model in place of the default for its direction, or a list with one for each direction.
+
+    Returns:
+        The scan on a finer grid over the same extent.
+
+    Raises:
+        TomolensError: The values are not HU, `slice_mm` is no thinner than the slices, or the result would
+            be too large.
+
+    Example:
+        >>> thin = tl.upscale(tl.read("study/"), slice_mm=1.0)
     """
     from tomolens.tasks.upscale.inference import upscale
 
@@ -56,11 +77,21 @@ def upscale(
 
 
 def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
-    """Add the noise that the scan would have at a lower dose.
+    """Add the noise that a scan would have at a lower dose.
 
     Args:
+        scan: The scan, which is not changed.
         dose: A fraction of the scan's own dose, from 0.01 to 1.
-        seed: Another seed draws other noise.
+        seed: The same seed gives the same noise.
+
+    Returns:
+        The noisier scan, on the same grid.
+
+    Raises:
+        TomolensError: The values are not HU, or a setting is out of range.
+
+    Example:
+        >>> quarter = tl.simulate_dose(tl.read("study/"), dose=0.25)
     """
     from tomolens.simulate.dose import simulate
 
@@ -87,13 +118,23 @@ def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | 
 
 
 def write(scan: Scan | Detection | Mask, out: str | PathLike[str], overwrite: bool = False) -> Path:
-    """Write a scan, a mask, or what a search of one found, and return `out`.
+    """Write a scan, a mask, or the findings in a scan. The output appears whole or not at all.
 
     Args:
-        out: One image file, if it has an image suffix; for findings, that is their mask. Otherwise a
-            folder. A scan goes in `dicom/` if it came from DICOM and in `image.nii.gz` if not. Findings
-            get all that `tomolens nodules` writes.
-        overwrite: Replace what Tomolens wrote there before.
+        scan: What to write.
+        out: One image file, if it has an image suffix; for findings, that is their mask. Otherwise it is a
+            folder. A scan goes in `dicom/` if it came from DICOM, and in `image.nii.gz` if not. Findings
+            get every file that their command writes.
+        overwrite: Replace what Tomolens wrote there before. Files that anyone has changed since are kept.
+
+    Returns:
+        The path of `out`.
+
+    Raises:
+        TomolensError: `out` is in use, lies in the scan's own source, or cannot be written.
+
+    Example:
+        >>> folder = tl.write(tl.read("study/"), "copy/")
     """
     from tomolens.io import masks, writing
 
@@ -128,11 +169,21 @@ def train(
     Args:
         recipe: A method's name, or a TOML file that changes its recipe.
         data: One or more folders or CSV files of scans.
+        out: The run's folder.
         minutes: A time budget for the whole run, in place of the recipe's length.
         from_scratch: Start from fresh weights, where the recipe would fine-tune a shipped model.
         preset: A named group of settings, such as "small".
         settings: Recipe keys to change, such as `{"rate": 1e-4, "data.patch": 64}`.
-        overwrite: Replace a run that is already in `out`.
+        overwrite: Replace a run that is already in `out`. Its model stays until the new one is finished.
+
+    Returns:
+        The run's model. That is the starting model if fine-tuning did not beat it.
+
+    Raises:
+        TomolensError: The extra is missing, the recipe or the data cannot be used, or training diverged.
+
+    Example:
+        >>> mine = tl.train("denoise", data="study/", out="runs/quick", minutes=10)
     """
     started = time.monotonic()
     from tomolens.datasets.cohort import data_paths

@@ -76,11 +76,24 @@ class Score(Settings):
 
 
 class Card(Settings):
-    """Stored as `card.json`, beside `model.onnx`. Patients appear as codes or hashes only.
+    """What a model learned from and how it scored. It is stored as `card.json`, beside `model.onnx`.
 
-    `training_keys` are hashes by which a training patient is recognised in other data.
-    `calibration` holds numbers fitted on validation patients, which the model's task reads by name.
-    Each version only adds optional keys, so an earlier card reads as it is.
+    Each format version only adds optional keys, so an earlier card reads as it is.
+
+    Attributes:
+        name: The model's own name.
+        task: The kind of model, such as "denoise".
+        method: The method that it is a training of.
+        summary: That method in a line.
+        calibration: Numbers fitted on validation patients, which the model's task reads by name.
+        meant_for: The ranges of `pixel_mm` and `thickness_mm` that it was trained on.
+        training_patients, validation_patients: Public codes or hashes, never names.
+        training_keys: Hashes by which a training patient is recognised in other data.
+        training: Its data, size and training time, in words.
+        recipe: The settings that it was trained with.
+        scores: Each has a `name`, a `value`, a `unit` and its `method`.
+        credit: The sources of its public data.
+        sha256: The checksum of `model.onnx`.
     """
 
     format_version: int = FORMAT_VERSION

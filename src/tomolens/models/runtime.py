@@ -33,7 +33,14 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Model:
-    """Maps HU, channels first, to HU or logits: an ONNX file, a filter, or a network in training."""
+    """A trained network, or a filter that needs no training. `tl.load_model` and `tl.train` give one.
+
+    Attributes:
+        name: Its name.
+        task: The kind of model, such as "denoise".
+        function: Maps HU, channels first, to HU or logits.
+        card: What it learned from and how it scored. A filter has none.
+    """
 
     name: str
     task: str

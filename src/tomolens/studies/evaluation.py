@@ -33,9 +33,10 @@ Methods = Mapping[str, Model | Path]
 
 @dataclass(frozen=True, repr=False)
 class Assessment:
-    """`assessment["summary"]` is that table's rows, each keyed by column.
+    """The result of `evaluate`. `assessment["summary"]` gives that table's rows, each keyed by column.
 
     Attributes:
+        notes: What the scores were measured on, and what may flatter them.
         overview: The tables to print.
         details: The other tables.
         blocks: Makes the whole report, figures included.
@@ -76,6 +77,17 @@ def evaluate(
         data: One or more folders or CSV files of scans.
         out: A folder to make, for the tables, the figures and report.html.
         split: train, validation, test or all. By default, patients that no model has seen.
+        overwrite: Replace what Tomolens wrote to `out` before.
+
+    Returns:
+        The tables and their notes.
+
+    Raises:
+        TomolensError: The models serve different tasks, one was trained on a test patient, or the data
+            lacks what the task is scored against.
+
+    Example:
+        >>> rows = tl.evaluate(["denoise", "tv"], data="study/")["summary"]
     """
     methods = named_methods([models] if isinstance(models, Choice) else models)
     with staged_output(out, overwrite, data_paths(data)) if out else nullcontext() as folder:

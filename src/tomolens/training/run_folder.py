@@ -17,7 +17,6 @@ FORMAT_VERSION = 1
 WEIGHTS_FILE = "weights.safetensors"
 # The card comes last, since it is what makes a folder a model.
 MODEL_FILES = (WEIGHTS_FILE, NETWORK_FILE, CARD_FILE)
-LOCK_FILE = ".lock"
 
 
 class Position(BaseModel):
@@ -89,7 +88,7 @@ class RunFolder:
         """Refuse a folder that holds anything but a run."""
         if self.path.is_file():
             raise TomolensError(f"{self.path} is a file, and a run needs a folder.")
-        others = (p for p in self.path.glob("*") if not p.name.startswith((UNFINISHED, LOCK_FILE)))
+        others = (p for p in self.path.glob("*") if not p.name.startswith((UNFINISHED, ".lock")))
         if self.record() is None and any(others):
             raise TomolensError(f"{self.path} is not empty and holds no run. Choose another folder.")
 

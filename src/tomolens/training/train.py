@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 from lightning_fabric import Fabric
 
 from tomolens.core.errors import TomolensError, list_names
@@ -16,6 +15,7 @@ from tomolens.datasets.cache import release_files
 from tomolens.datasets.patients import Subject, short_hash
 from tomolens.datasets.sampling import DataSettings, Sampler
 from tomolens.datasets.splits import Split, known_patients, patients_of, split_cohort
+from tomolens.io.lock import folder_lock
 from tomolens.io.names import expand_path
 from tomolens.io.output import require_apart
 from tomolens.models.card import Card
@@ -25,7 +25,7 @@ from tomolens.training.export import load_tensors
 from tomolens.training.learner import Learner, launch
 from tomolens.training.publish import Start, publish
 from tomolens.training.recipe import Recipe
-from tomolens.training.run_folder import LOCK_FILE, WEIGHTS_FILE, RunFolder, RunRecord
+from tomolens.training.run_folder import WEIGHTS_FILE, RunFolder, RunRecord
 from tomolens.training.task_data import TaskData
 from tomolens.training.trainer import Trainer
 from tomolens.training.validation import TrainingFailed
@@ -67,7 +67,7 @@ def train(
     fingerprints = [[series.fingerprint for series in side] for side in (split.train, split.validation)]
     record = RunRecord(recipe=recipe.portable(), data=short_hash(str(fingerprints).encode()))
 
-    with _locked(folder) if fabric.is_global_zero else nullcontext(), _denormals_flushed():
+    with folder_lock(folder.path) if fabric.is_global_zero else nullcontext(), _denormals_flushed():
         with fabric.rank_zero_first():
             if fabric.is_global_zero:
                 folder.claim(record, overwrite)
@@ -91,16 +91,6 @@ def train(
                 _end(folder, record.model_copy(update={"status": failure.kind, "message": str(failure)}))
             raise
     fabric.barrier()
-
-
-@contextmanager
-def _locked(folder: RunFolder) -> Iterator[None]:
-    folder.path.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(folder.path / LOCK_FILE, blocking=False):
-            yield
-    except Timeout as error:
-        raise TomolensError(f"Another process is training in {folder.path}.") from error
 
 
 @contextmanager
