@@ -4,7 +4,7 @@ import pytest
 
 from tests.node.peers import HOST, Archive, system_program
 from tomolens.service.node.routes import Destination, Route
-from tomolens.service.node.server import Node, running
+from tomolens.service.node.server import Node, run_node
 from tomolens.tasks.upscale import Upscale
 
 
@@ -29,7 +29,7 @@ def node(spool, archive):
             stack.close()
             route = Route(job or Upscale(("bicubic",)), to or Destination("PACS", HOST, archive.port))
             settings = Node(routes or {"TOMOLENS": route}, spool, 0, quiet_seconds=quiet_seconds, **settings)
-            return stack.enter_context(running(settings))
+            return stack.enter_context(run_node(settings))
 
         yield start
 

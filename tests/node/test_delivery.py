@@ -137,7 +137,7 @@ def test_after_kills_nothing_is_lost_and_nothing_doubled(archive, spool):
 
 def test_a_spool_has_one_node_and_a_format_version(node, spool, archive):
     node()
-    with pytest.raises(TomolensError, match="Another Tomolens"), Spool(spool).opened():
+    with pytest.raises(TomolensError, match="Another Tomolens"), Spool(spool).claim():
         pass
     (spool / "spool.json").write_text('{"format_version": 99}', encoding="utf-8")
     with pytest.raises(TomolensError, match="Upgrade"):

@@ -37,7 +37,7 @@ def test_each_called_title_has_its_route(node, archive, spool, tmp_path):
     [
         ("scale = 2", "scale = 3", "route A: The scale is 2 or 4"),
         ("scale = 2", "scael = 2", "no setting 'scael'"),
-        ('"upscale"', '"sharpen"', "no task 'sharpen'"),
+        ('"upscale"', '"polish"', "no task 'polish'"),
         (":104", "", "AET@HOST:PORT"),
         ("routes.A", "routes.SEVENTEEN_LETTERS", "no AE title"),
         ("[routes.A]", "", "outside"),

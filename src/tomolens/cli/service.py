@@ -11,7 +11,7 @@ from tomolens.tasks import TASKS
 
 app = typer.Typer()
 
-_TASK_NAMES = f"One of {', '.join(TASKS)}."
+_TASK_NAMES = f"One of {', '.join(name for name, task in TASKS.items() if task.job.runs_alone)}."
 
 # A task's options pass through unparsed, so that a new task needs nothing here.
 WITH_TASK_OPTIONS = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -133,7 +133,7 @@ def serve(
     from tomolens.service.jobs import make_job
     from tomolens.service.node import routes as routing
     from tomolens.service.node.access import Tls
-    from tomolens.service.node.server import Node, running
+    from tomolens.service.node.server import Node, run_node
 
     settings = task_settings(context.args)
     if routes and (task or forward or ae_title or forward_tls or settings):
@@ -148,7 +148,7 @@ def serve(
     else:
         raise typer.BadParameter("Give --task and --forward, or --routes.")
     tls = Tls(tls_cert, tls_key, tls_ca)
-    with running(
+    with run_node(
         Node(table, spool, port, host, allow or (), quiet_seconds, keep_seconds, timeout_minutes, tls)
     ):
         while True:

@@ -33,13 +33,15 @@ class Stored(Settings):
             raise TomolensError(f"{path} is damaged: {problems(error)}") from error
 
     def write(self, path: Path) -> None:
-        with synced_file(path.with_name(f"{UNFINISHED}{path.name}"), self.model_dump_json().encode()) as new:
+        with temporary_file(
+            path.with_name(f"{UNFINISHED}{path.name}"), self.model_dump_json().encode()
+        ) as new:
             replace_file(new, path)
         sync_folder(path.parent)
 
 
 @contextmanager
-def synced_file(path: Path, data: bytes) -> Iterator[Path]:
+def temporary_file(path: Path, data: bytes) -> Iterator[Path]:
     """A file that is safely on disk, for the block to rename. If it does not, the file goes."""
     try:
         write_synced(path, data)

@@ -1,5 +1,6 @@
 """Who may call the node, and TLS in both directions."""
 
+import logging
 import socket
 import ssl
 from collections.abc import Sequence
@@ -10,6 +11,14 @@ from pathlib import Path
 from tomolens.core.errors import TomolensError
 from tomolens.service.node.routes import ae_title
 
+_log = logging.getLogger(__name__)
+# OpenSSL's codes for what only its strict checking refuses, which Python turns on from 3.13.
+_STRICT_CODES = range(78, 95)
+_STRICT_ADVICE = (
+    " From Python 3.13, certificates must follow RFC 5280. Make the authority again, with"
+    " keyUsage=critical,keyCertSign."
+)
+
 
 class Callers:
     """Each of `allow` is [AET@]ADDRESS[/BITS]. With none, any caller on this machine is allowed."""
@@ -18,7 +27,7 @@ class Callers:
         if not allow and not _is_loopback(host):
             raise TomolensError(
                 f"Other machines could reach {host!r}, so list the callers that may send to it, "
-                "each as --allow AET@ADDRESS."
+                "each in `allow` as AET@ADDRESS."
             )
         self._allowed = [_caller(text) for text in allow or ("127.0.0.0/8", "::1")]
 
@@ -60,7 +69,7 @@ class Tls:
 
     def for_listening(self) -> ssl.SSLContext | None:
         if self.key and not self.cert:
-            raise TomolensError("--tls-key needs --tls-cert.")
+            raise TomolensError("`tls_key` needs `tls_cert`.")
         if not self.cert:
             return None
         context = self._context(ssl.Purpose.CLIENT_AUTH)
@@ -80,7 +89,26 @@ class Tls:
             raise TomolensError(
                 f"TLS needs PEM files with no password, and failed on {files}: {error}"
             ) from error
+        context.sslsocket_class = _LoggingSocket
         return context
+
+
+class _LoggingSocket(ssl.SSLSocket):
+    """Says why a handshake failed, which pynetdicom does not pass on."""
+
+    def do_handshake(self, block: bool = False) -> None:
+        peer = self.server_hostname or self.getpeername()[0]
+        try:
+            super().do_handshake(block)
+        except ssl.SSLCertVerificationError as error:
+            advice = _STRICT_ADVICE if error.verify_code in _STRICT_CODES else ""
+            _log.warning("Refused the certificate of %s: %s.%s", peer, error.verify_message, advice)
+            raise
+        except ssl.SSLEOFError:  # Someone only looked whether the port is open.
+            raise
+        except ssl.SSLError as error:
+            _log.warning("TLS with %s failed: %s.", peer, str(error.reason).lower().replace("_", " "))
+            raise
 
 
 def tune(connection: socket.socket, timeout_seconds: float) -> None:

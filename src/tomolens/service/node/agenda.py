@@ -37,7 +37,7 @@ class Agenda:
             self.closed = True
             self._changed.notify()
 
-    def work(self, step: Callable[[str], None], failed: Callable[[str, str], None]) -> None:
+    def work(self, step: Callable[[str], None], on_failure: Callable[[str, str], None]) -> None:
         """Take `step` for each key until closed. One that raises is tried again, ever less often."""
         failures = Counter[str]()
         while key := self._next():
@@ -51,7 +51,7 @@ class Agenda:
                 failures[key] += 1
                 _log.warning("Series %s: %s Trying again in %d s.", key, reason_for(error), seconds)
                 self.add(key, seconds)
-                failed(key, reason_for(error))
+                on_failure(key, reason_for(error))
 
     def _next(self) -> str | None:
         with self._changed:

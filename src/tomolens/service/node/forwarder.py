@@ -91,7 +91,9 @@ class Forwarder:
         if not association.is_established:
             if association.rejected_contexts:
                 raise TomolensError(f"{to} does not accept {', '.join(one.name for one in sorted(classes))}.")
-            raise TomolensError(f"{to} cannot be reached{', or TLS failed' if self.tls else ''}.")
+            raise TomolensError(
+                f"{to} cannot be reached{', or TLS failed, as the log says' if self.tls else ''}."
+            )
         try:
             yield association
         finally:

@@ -7,35 +7,40 @@ import ssl
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from socketserver import BaseServer
 from threading import Thread
 from typing import Any
 
 from pydicom import uid as uids
-from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, evt
+from pynetdicom import AE, evt
 from pynetdicom.presentation import PresentationContext, build_context
-from pynetdicom.service_class import StorageServiceClass, VerificationServiceClass
-from pynetdicom.sop_class import uid_to_service_class
+from pynetdicom.service_class import ServiceClass, StorageServiceClass, VerificationServiceClass
+from pynetdicom.sop_class import register_uid, uid_to_service_class
 from pynetdicom.transport import ThreadedAssociationServer
 
 from tomolens.core.errors import TomolensError
 from tomolens.io.dicom.header import Header, read_header
 from tomolens.io.dicom.kinds import why_not_ct
 from tomolens.io.dicom.origin import is_uid
+from tomolens.io.dicom.pixels import READABLE_SYNTAXES
 from tomolens.service.node.access import Callers, tune
 from tomolens.service.node.spool import digest
-from tomolens.service.node.storing import answer_stores
+from tomolens.service.worker import reason_for
 
 _log = logging.getLogger(__name__)
-_SUCCESS, _OUT_OF_RESOURCES, _DOES_NOT_MATCH, _CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xA900, 0xC000
+_SUCCESS = 0x0000
+_OUT_OF_RESOURCES = 0xA700
+_DOES_NOT_MATCH = 0xA900
+_CANNOT_UNDERSTAND = 0xC000
 # Result, source and reason (PS3.8, section 9.3.4).
 _UNKNOWN_CALLER, _UNKNOWN_TITLE = (1, 1, 3), (1, 1, 7)
-_IDLE_SECONDS, _MAX_ASSOCIATIONS, _PDU_BYTES = 60, 32, 2**20
+_IDLE_SECONDS = 60
+_MAX_ASSOCIATIONS = 32
+_PDU_BYTES = 2**20
 _VERIFICATION = "1.2.840.10008.1.1"
 _SERVICES = (StorageServiceClass, VerificationServiceClass)
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
-_KNOWN_SYNTAXES = frozenset(ALL_TRANSFER_SYNTAXES)
 _LOSSLESS = frozenset(
     syntax
     for syntax in uids.AllTransferSyntaxes
@@ -48,6 +53,7 @@ Store = Callable[[str, str, str, bytes], None]
 
 class _Server(ThreadedAssociationServer):
     request_queue_size = _MAX_ASSOCIATIONS
+    daemon_threads = True
     callers: Callers
 
     def get_request(self) -> tuple[socket.socket, Any]:
@@ -55,9 +61,18 @@ class _Server(ThreadedAssociationServer):
         connection, address = self.socket.accept()
         tune(connection, _IDLE_SECONDS)
         if self.ssl_context:
-            # The handshake is left to the association's thread, where a silent caller holds up no other.
+            # The handshake is left to the connection's own thread, where a silent caller holds up no other.
             connection = self.ssl_context.wrap_socket(connection, True, do_handshake_on_connect=False)
         return connection, address
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        try:
+            if self.ssl_context:
+                request.do_handshake()
+        except OSError:
+            self.shutdown_request(request)
+        else:
+            super().finish_request(request, client_address)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         if not (allowed := self.callers.admit(client_address[0])):
@@ -66,7 +81,7 @@ class _Server(ThreadedAssociationServer):
 
 
 @contextmanager
-def listening(
+def listen(
     address: tuple[str, int],
     titles: Collection[str],
     callers: Callers,
@@ -77,15 +92,10 @@ def listening(
     # pynetdicom carries on if a handler raises. Nobody can call this title, so that would be a rejection.
     ae = AE(uuid.uuid4().hex[:16])
     ae.require_called_aet = True
-    ae.maximum_associations, ae.maximum_pdu_size, ae.network_timeout = (
-        _MAX_ASSOCIATIONS,
-        _PDU_BYTES,
-        _IDLE_SECONDS,
-    )
-    handlers: list[Any] = [
-        (evt.EVT_CONN_OPEN, _opened),
-        (evt.EVT_REQUESTED, _requested, [titles, callers, store]),
-    ]
+    ae.maximum_associations = _MAX_ASSOCIATIONS
+    ae.maximum_pdu_size = _PDU_BYTES
+    ae.network_timeout = _IDLE_SECONDS
+    handlers: list[Any] = [(evt.EVT_REQUESTED, _negotiate, [titles, callers, store])]
     try:
         server = ae.make_server(
             address,
@@ -107,29 +117,16 @@ def listening(
         ae.shutdown()
 
 
-def _opened(event: evt.Event) -> None:
-    """pynetdicom reads 4 kB at a time, and each read waits its turn for the interpreter."""
-    transport: Any = event.assoc.dul.socket
-
-    def receive(count: int) -> bytearray:
-        data = bytearray()
-        while len(data) < count and (more := transport.socket.recv(min(count - len(data), _PDU_BYTES))):
-            data += more
-        return data
-
-    transport.recv = receive
-
-
-def _requested(event: evt.Event, titles: Collection[str], callers: Callers, store: Store) -> None:
+def _negotiate(event: evt.Event, titles: Collection[str], callers: Callers, store: Store) -> None:
     association = event.assoc
     request, address = association.requestor.primitive, association.requestor.address
     assert request
     called, calling = request.called_ae_title, request.calling_ae_title
     is_allowed = callers.admit(address, calling)
     if is_allowed and called in titles:
-        association.acceptor.supported_contexts = _supported(request.presentation_context_definition_list)
+        association.acceptor.supported_contexts = _contexts_for(request.presentation_context_definition_list)
         association.acceptor.ae_title = called
-        answer_stores(association, partial(_received, called, store))
+        association.bind(evt.EVT_C_STORE, _answer_store, [called, store])
         return
     reason = f"there is no route {called!r}" if is_allowed else "it is not an allowed caller"
     _log.warning("Refused %r at %s: %s.", calling, address, reason)
@@ -137,13 +134,19 @@ def _requested(event: evt.Event, titles: Collection[str], callers: Callers, stor
     association.kill()
 
 
-def _supported(proposed: list[PresentationContext]) -> list[PresentationContext]:
-    """Syntaxes in the caller's own order, so that it need not convert, but with the lossy ones last."""
+def _contexts_for(proposed: list[PresentationContext]) -> list[PresentationContext]:
+    """Syntaxes in the caller's own order, so that it need not convert, but with the lossy ones last.
+
+    What will be discarded is taken in any syntax, since a refusal stops some senders in mid-series.
+    """
     syntaxes: dict[uids.UID, list[uids.UID]] = {}
     for context in proposed:
-        if context.abstract_syntax and uid_to_service_class(context.abstract_syntax) in _SERVICES:
-            known = filter(_KNOWN_SYNTAXES.__contains__, context.transfer_syntax)
-            syntaxes.setdefault(context.abstract_syntax, []).extend(known)
+        if (sop_class := context.abstract_syntax) and _is_served(sop_class):
+            syntaxes.setdefault(sop_class, []).extend(
+                one
+                for one in context.transfer_syntax
+                if one in READABLE_SYNTAXES or not _may_be_ct(sop_class)
+            )
     return [
         build_context(sop_class, sorted(dict.fromkeys(offered), key=lambda syntax: syntax not in _LOSSLESS))
         for sop_class, offered in syntaxes.items()
@@ -151,23 +154,51 @@ def _supported(proposed: list[PresentationContext]) -> list[PresentationContext]
     ]
 
 
-def _received(route: str, store: Store, data: bytes) -> int:
+def _is_served(sop_class: uids.UID) -> bool:
+    """A class that pynetdicom does not know, such as a vendor's own, is taken for a storage class."""
+    if uid_to_service_class(sop_class) is ServiceClass and (
+        not sop_class.keyword or "Storage" in sop_class.name
+    ):
+        register_uid(sop_class, f"Storage_{digest(sop_class)}", StorageServiceClass)
+    return issubclass(uid_to_service_class(sop_class), _SERVICES)
+
+
+def _may_be_ct(sop_class: uids.UID) -> bool:
+    """Some converters store real slices as secondary captures."""
+    return sop_class.keyword.endswith(("CTImageStorage", "SecondaryCaptureImageStorage"))
+
+
+def _answer_store(event: evt.Event, route: str, store: Store) -> int:
+    sop_class = event.context.abstract_syntax
+    if not _may_be_ct(sop_class):
+        _log_once(
+            f"{route}: discarded objects of {sop_class.name if sop_class.keyword else 'a private class'}."
+        )
+        return _SUCCESS
+    try:
+        return _receive(route, store, event.encoded_dataset())
+    except Exception as error:
+        _log.error("Refused an image. %s", reason_for(error))
+        return _CANNOT_UNDERSTAND
+
+
+def _receive(route: str, store: Store, data: bytes) -> int:
     header = read_header(io.BytesIO(data))
     if header is None:
         return _CANNOT_UNDERSTAND
     text = header.elements.text
     key = digest(route, text("PatientID"), text("StudyInstanceUID"), text("SeriesInstanceUID"))
     if reason := "Tomolens's own output" if _is_ours(header) else why_not_ct(header):
-        _log_once(key, f"ignored an object that is {reason}")
+        _log_once(f"Series {key}: ignored an object that is {reason}.")
         return _SUCCESS
     if bad := [keyword for keyword in _UIDS if not is_uid(text(keyword))]:
-        _log_once(key, f"refused an image with no valid {bad[0]}")
+        _log_once(f"Series {key}: refused an image with no valid {bad[0]}.")
         return _DOES_NOT_MATCH
     try:
         # With the position, so that slices which wrongly share a UID do not replace one another.
         store(key, route, digest(text("SOPInstanceUID"), text("ImagePositionPatient")), data)
     except OSError as error:
-        _log_once(key, f"refused an image that cannot be stored ({error.strerror})")
+        _log_once(f"Series {key}: refused an image that cannot be stored ({error.strerror}).")
         return _OUT_OF_RESOURCES
     return _SUCCESS
 
@@ -181,6 +212,6 @@ def _is_ours(header: Header) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _log_once(key: str, message: str) -> None:
+def _log_once(message: str) -> None:
     """For a series, not for each of its images."""
-    _log.info("Series %s: %s.", key, message)
+    _log.info("%s", message)

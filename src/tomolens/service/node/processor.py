@@ -23,10 +23,12 @@ _REPEAT_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Processor:
-    """Attributes:
-    agenda: The series to look at, each once it is quiet.
-    outgoing: By route, the series with a result to forward.
-    keep_seconds: How long delivered sources stay for late slices, if the job needs the whole series.
+    """Makes the results, one series at a time.
+
+    Attributes:
+        agenda: The series to look at, each once it is quiet.
+        outgoing: By route, the series with a result to forward.
+        keep_seconds: How long delivered sources stay for late slices, if the job needs the whole series.
     """
 
     spool: Spool
@@ -52,7 +54,7 @@ class Processor:
                 self.outgoing[record.route].add(key)
                 return
             job = self.routes[record.route].job
-            if not (new := self._not_yet_delivered(key, job, record, images)):
+            if not (new := self._images_to_process(key, job, record, images)):
                 return
         try:
             self._process(key, job, record, new)
@@ -61,7 +63,7 @@ class Processor:
             if not self.agenda.closed:
                 self._set_aside(key, new, str(error))
 
-    def _not_yet_delivered(self, key: str, job: Job, record: Record, images: Images) -> Images | None:
+    def _images_to_process(self, key: str, job: Job, record: Record, images: Images) -> Images | None:
         """Clear away what has been dealt with. Returns the images to process, if there are any."""
         spent: frozenset[str] = frozenset()
         age_seconds = time.time() - record.delivered_at
@@ -82,7 +84,7 @@ class Processor:
         return self.spool.images(key) if images.names - spent else None
 
     def _process(self, key: str, job: Job, record: Record, images: Images) -> None:
-        result = _planned(job, record.delivered, images)
+        result = _plan_result(job, record.delivered, images)
         seed = digest(key, result.job, None if job.slicewise else result.images)
         out = self.spool.work_path()
         _log.info("Series %s: processing %d images for %s.", key, len(images.names), record.route)
@@ -107,7 +109,7 @@ class Processor:
         self.spool.update(key, problem=reason, set_aside=images.snapshot)
 
 
-def _planned(job: Job, earlier: Result | None, images: Images) -> Result:
+def _plan_result(job: Job, earlier: Result | None, images: Images) -> Result:
     """The result to make: a first one, more of the earlier one, or a whole one that supersedes it."""
     covered, revision = images.names, 1
     if earlier:

@@ -2,7 +2,6 @@
 
 import io
 import shutil
-import uuid
 from pathlib import Path
 
 import pydicom
@@ -10,8 +9,10 @@ from pydicom import uid as uids
 
 from tomolens.core.errors import TomolensError
 from tomolens.io.dicom.elements import Elements
+from tomolens.io.dicom.encoding import uid_from_name
 from tomolens.io.dicom.header import read_header
-from tomolens.io.reading import survey
+from tomolens.io.entries import SkipKind
+from tomolens.io.survey import survey
 from tomolens.service.storage import sync_folder, write_synced
 from tomolens.tasks.base import Job
 
@@ -25,13 +26,13 @@ def make_result(job: Job, images: Path, out: Path, seed: str, revision: int) -> 
     """
     found = survey(images)
     # A copy or a lone odd image is no loss. Without any other, a result would only look whole.
-    lost = [file for file in found.skipped if not file.reason.startswith("a ")]
+    lost = [file for file in found.skipped if file.kind not in (SkipKind.OTHER, SkipKind.SPARE)]
     if lost or not found.scans:
         reasons = dict.fromkeys(file.reason for file in lost or found.skipped)
         raise TomolensError(
             f"{len(lost or found.skipped)} of its files cannot be used: {'; '.join(reasons)}."
         )
-    notes = [f"An image was left out: {file.reason}." for file in found.skipped]
+    notes: list[str] = []
     written = out / "written"
     shutil.rmtree(out, ignore_errors=True)
     for one in found.scans:
@@ -40,7 +41,7 @@ def make_result(job: Job, images: Path, out: Path, seed: str, revision: int) -> 
         notes += job.write(one.open(), folder, report=False).notes
     files, renamed = _lasting_uids(written, seed, job.slicewise)
     for number, path in enumerate(files, 1):
-        write_synced(out / f"{number:06}.dcm", _relabelled(path, renamed, revision))
+        write_synced(out / f"{number:06}.dcm", _relabel(path, renamed, revision))
         path.unlink()
     shutil.rmtree(written)
     sync_folder(out)
@@ -59,9 +60,10 @@ def _lasting_uids(folder: Path, seed: str, slicewise: bool) -> tuple[list[Path],
         files.append(path)
         # A slicewise result mirrors its source, image for image, so that late slices join the same series.
         name = _source_of(header.elements) if slicewise else path.relative_to(folder).as_posix()
-        instances[header.elements.text("SOPInstanceUID")] = _uid(f"{seed}/instance/{name}")
+        instances[header.elements.text("SOPInstanceUID")] = uid_from_name(f"{seed}/instance/{name}")
         series.setdefault(
-            header.elements.text("SeriesInstanceUID"), _uid(f"{seed}/series/{'' if slicewise else name}")
+            header.elements.text("SeriesInstanceUID"),
+            uid_from_name(f"{seed}/series/{'' if slicewise else name}"),
         )
     if len(set(instances.values())) < len(files):
         raise TomolensError("Several of its images have the same SOP Instance UID.")
@@ -75,11 +77,7 @@ def _source_of(image: Elements) -> str:
     )
 
 
-def _uid(name: str) -> str:
-    return f"2.25.{uuid.uuid5(uuid.NAMESPACE_OID, name).int}"
-
-
-def _relabelled(path: Path, renamed: dict[str, str], revision: int) -> bytes:
+def _relabel(path: Path, renamed: dict[str, str], revision: int) -> bytes:
     dataset = pydicom.dcmread(path)
     # A segmentation or report may refer to the job's other files; an image refers only to its sources.
     own = [dataset["SOPInstanceUID"], dataset["SeriesInstanceUID"]]

@@ -25,7 +25,7 @@ from typing import Any
 
 from tomolens.core.settings import Settings
 from tomolens.io.names import expand_path
-from tomolens.service.storage import Stored, claim_folder, sync_folder, synced_file
+from tomolens.service.storage import Stored, claim_folder, sync_folder, temporary_file
 
 MARKER = "spool.json"
 _FOLDERS = ("records", "series", "work")
@@ -39,12 +39,14 @@ def digest(*parts: object) -> str:
 
 
 class Result(Settings):
-    """Attributes:
-    job: The `job_key` that made it.
-    images: Every source image that it covers, with those of the parts that it continues.
-    snapshot: Of the images in the spool when it was made.
-    revision: Counts the results that late slices have called for, from 1.
-    begun: Whether any of it may have reached the destination.
+    """What was made of a series.
+
+    Attributes:
+        job: The `job_key` that made it.
+        images: Every source image that it covers, with those of the parts that it continues.
+        snapshot: Of the images in the spool when it was made.
+        revision: Counts the results that late slices have called for, from 1.
+        begun: Whether any of it may have reached the destination.
     """
 
     job: str
@@ -55,9 +57,11 @@ class Result(Settings):
 
 
 class Record(Stored):
-    """Attributes:
-    problem: Why the last attempt failed.
-    set_aside: The snapshot of the images that cannot be processed.
+    """A series' route and progress.
+
+    Attributes:
+        problem: Why the last attempt failed.
+        set_aside: The snapshot of the images that cannot be processed.
     """
 
     route: str
@@ -85,7 +89,7 @@ class Spool:
         self._swept_at = 0.0
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
+    def claim(self) -> Iterator[None]:
         with claim_folder(self.folder, MARKER, _FOLDERS):
             shutil.rmtree(self.folder / "work", ignore_errors=True)
             for name in _FOLDERS:
@@ -105,11 +109,11 @@ class Spool:
     def record_path(self, key: str) -> Path:
         return self.folder / "records" / f"{key}.json"
 
-    def held(self) -> list[str]:
+    def keys_with_files(self) -> list[str]:
         """The keys of the series that have files here."""
         return sorted(path.name for path in (self.folder / "series").glob("[0-9a-f]*"))
 
-    def recorded(self) -> list[str]:
+    def keys_with_records(self) -> list[str]:
         return sorted(path.stem for path in (self.folder / "records").glob("[0-9a-f]*.json"))
 
     def record(self, key: str) -> Record:
@@ -129,7 +133,7 @@ class Spool:
         if usage.free - len(data) < min(_RESERVE_BYTES, usage.total / 10):
             raise OSError(ENOSPC, os.strerror(ENOSPC))
         folder = self.images_folder(key)
-        with synced_file(self.work_path(), data) as new, self.lock:
+        with temporary_file(self.work_path(), data) as new, self.lock:
             if not self.record_path(key).exists():
                 self.update(key, route=route)
             if not folder.exists():
@@ -159,7 +163,7 @@ class Spool:
         if time.time() - self._swept_at < 86_400:
             return
         self._swept_at = time.time()
-        for key in self.recorded():
+        for key in self.keys_with_records():
             with self.lock:
                 is_old = time.time() - self.record_path(key).stat().st_mtime > _RECORD_DAYS * 86_400
                 if is_old and not self.images_folder(key).parent.exists():

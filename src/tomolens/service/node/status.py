@@ -13,7 +13,7 @@ def status_table(folder: Path, everything: bool = False) -> Table:
     spool = Spool(folder)
     if not Stored.read(spool.folder / MARKER):
         raise TomolensError(f"{folder} is not a spool: it has no {MARKER}.")
-    held, recorded = spool.held(), spool.recorded()
+    held, recorded = spool.keys_with_files(), spool.keys_with_records()
     rows = [_row(spool, key) for key in (recorded if everything else held)]
     columns = ("series", "route", "state", "images", "to_forward", "reason")
     caption = f"{len(held)} series in the spool; {len(set(recorded) - set(held))} more have left it."
