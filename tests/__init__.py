@@ -1,0 +1,1 @@
+"""A regular package, so that it outranks the `tests` that rt-utils installs."""
