@@ -35,7 +35,7 @@ def test_both_nodules_are_found_once_and_measured(found):
         assert (
             sum(np.allclose(one.position_mm, annotation.position_mm, atol=7) for one in found.findings) == 1
         )
-    assert any("Partial coverage" in note for note in found.notes)
+    assert any("cuts through" in note for note in found.notes) and found.assessment["lung_rads"] == "0"
 
 
 def test_the_order_in_which_a_file_stores_its_axes_changes_nothing(chest, found):

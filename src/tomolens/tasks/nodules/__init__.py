@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tomolens.tasks.anatomy import AnatomyOption
 from tomolens.tasks.base import DetectorJob
 
 if TYPE_CHECKING:
@@ -17,7 +18,12 @@ class Nodules(DetectorJob):
     """Find and outline lung nodules in a chest scan."""
 
     types = ("solid", "part-solid", "ground-glass")
-    limits = ("It looks for nodules in the lungs only, and does not judge whether one is malignant.",)
+    limits = (
+        "It looks for nodules in the lungs only.",
+        "It does not judge whether one is malignant.",
+    )
+
+    anatomy: AnatomyOption = None
 
     def models(self) -> "list[Model]":
         from tomolens.tasks.nodules.inference import nodule_models
@@ -27,7 +33,7 @@ class Nodules(DetectorJob):
     def __call__(self, scan: "Scan") -> "Detection":
         from tomolens.tasks.nodules.inference import find_nodules
 
-        return find_nodules(scan, self.model, self.min_score)
+        return find_nodules(scan, self.model, self.min_score, self.anatomy)
 
     def outline(
         self, scan: "Scan", position_mm: tuple[float, float, float], diameter_mm: float | None = None
@@ -42,6 +48,6 @@ class Nodules(DetectorJob):
         return describe_nodule(scan, region, self.model)
 
     def assess(self, detection: "Detection") -> "Detection":
-        from tomolens.tasks.nodules.lung_rads import with_lung_rads
+        from tomolens.tasks.nodules.inference import assess_nodules
 
-        return with_lung_rads(detection)
+        return assess_nodules(detection, self.anatomy)

@@ -9,13 +9,12 @@ from tomolens.core.arrays import Array
 from tomolens.core.regions import Annotation, Region
 from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
-from tomolens.core.volumes import on_grid
-from tomolens.tasks.anatomy.lungs import find_lungs
 from tomolens.tasks.detection.patches import cached_hu, some_voxels
+from tomolens.tasks.nodules.candidates import Chest
 from tomolens.tasks.nodules.crops import Crop
 from tomolens.tasks.nodules.insertion import SourceNodule, insert_nodule
 
-_MARGIN = 24
+_MARGIN_MM = 24.0
 _SEEDED = 45
 
 
@@ -27,7 +26,8 @@ def background_arrays(grid: Scan, region: Array) -> dict[str, Array]:
         `bright` spots that stand out from the lung around them, as a nodule does.
     """
     lungs = Region.around(region) if region.any() else Region((0, 0, 0), region[:1, :1, :1])
-    box = tuple(slice(max(side.start - _MARGIN, 0), side.stop + _MARGIN) for side in lungs.box)
+    margin = round(_MARGIN_MM / grid.geometry.pixel_mm[0])
+    box = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in lungs.box)
     hu, region = grid.hu[box], region[box]
     affine = grid.geometry.affine.copy()
     affine[:3, 3] = grid.geometry.to_patient([side.start for side in box])
@@ -43,7 +43,7 @@ def background_arrays(grid: Scan, region: Array) -> dict[str, Array]:
 
 
 def annotation_rows(annotations: Sequence[Annotation], affine: Array) -> Array:
-    """(n, 5): each mark's index along three axes, its diameter in mm, and 1 if it counts."""
+    """(n, 5): each annotation's index along three axes, its diameter in mm, and 1 if it counts."""
     inverse = np.linalg.inv(affine)
     rows = [
         [*(inverse @ [*annotation.position_mm, 1])[:3], annotation.diameter_mm, annotation.counts]
@@ -64,12 +64,12 @@ def insert_nodules(
     rng: np.random.Generator,
     control: bool = False,
 ) -> tuple[Scan, list[Annotation]]:
-    """The scan in slices of `slice_mm`, with some of `crops` blended into its lungs, and their marks.
+    """The scan in slices of `slice_mm`, with some of `crops` blended into its lungs, and their annotations.
 
-    With `control`, the marks are of blends that hold no nodule.
+    With `control`, the annotations are of blends that hold no nodule.
     """
-    grid = on_grid(scan, (slice_mm, *as_acquired(scan).geometry.pixel_mm))
-    hu, geometry, places = grid.hu.copy(), grid.geometry, np.argwhere(find_lungs(grid).region)
+    chest = Chest.of(scan, (slice_mm, *as_acquired(scan).geometry.pixel_mm))
+    hu, geometry, places = chest.grid.hu.copy(), chest.grid.geometry, np.argwhere(chest.region)
     voxel_mm, taken = np.array(geometry.spacing_mm), annotation_rows(annotations, geometry.affine)[:, :4]
     added = []
     for number in rng.permutation(len(crops))[:_SEEDED]:

@@ -9,25 +9,29 @@ from tomolens.core.scan import Scan
 from tomolens.core.volumes import on_grid
 from tomolens.models.runtime import Model
 from tomolens.models.tiling import peaks, search
-from tomolens.tasks.anatomy.lungs import Lungs, find_lungs
+from tomolens.tasks.anatomy.anatomy import Anatomy
+from tomolens.tasks.anatomy.inference import AnatomyChoice, anatomy_of
 from tomolens.tasks.nodules.classifier import patch_logits
 
 THICKEST_MM = 3.5
 _LEAST_LOGIT, _APART_MM, MOST = -3.0, 6.0, 150
+# How far beyond the lungs the detector looks.
+_PLEURA_MM = 3.0
 
 
 @dataclass(frozen=True)
 class Chest:
-    """A scan, the same on a detector's grid, and the lungs on that grid."""
+    """A scan with its anatomy, the same on a detector's grid, and the voxels of that grid to search."""
 
     scan: Scan
+    anatomy: Anatomy
     grid: Scan
-    lungs: Lungs
+    region: Array
 
     @classmethod
-    def of(cls, scan: Scan, voxel_mm: tuple[float, float, float]) -> "Chest":
-        grid = on_grid(scan, voxel_mm)
-        return cls(scan, grid, find_lungs(grid))
+    def of(cls, scan: Scan, voxel_mm: tuple[float, float, float], anatomy: AnatomyChoice = None) -> "Chest":
+        labelled, grid = anatomy_of(scan, anatomy), on_grid(scan, voxel_mm)
+        return cls(scan, labelled, grid, labelled.lungs(grid.geometry, _PLEURA_MM))
 
 
 def propose(detector: Model, grid: Scan, region: Array, most: int = MOST) -> tuple[Array, Array]:
@@ -41,7 +45,7 @@ def propose(detector: Model, grid: Scan, region: Array, most: int = MOST) -> tup
 
 def candidates(detector: Model, classifier: Model, chest: Chest) -> tuple[Array, Array]:
     """(n, 3) LPS positions, and (n, 2) logits: the 3D detector's and the 2D classifier's."""
-    positions_mm, logits = propose(detector, chest.grid, chest.lungs.region)
+    positions_mm, logits = propose(detector, chest.grid, chest.region)
     second = patch_logits(classifier, chest.scan, positions_mm) if len(logits) else logits
     return positions_mm, np.column_stack([logits, second])
 

@@ -116,7 +116,7 @@ def _apart(cohort: Cohort) -> tuple[list[Labelled], list[Crop]]:
 def _background(series: Labelled, settings: NoduleData, cache: Path, parent: Model | None) -> Background:
     def prepared() -> dict[str, Array]:
         chest = Chest.of(series.loaded(), settings.voxel_mm)
-        return background_arrays(chest.grid, chest.lungs.region)
+        return background_arrays(chest.grid, chest.region)
 
     def searched() -> dict[str, Array]:
         assert parent is not None

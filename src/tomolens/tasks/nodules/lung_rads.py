@@ -55,7 +55,7 @@ _GROUND_GLASS = _Scale("ground-glass nodule", (_LARGE_GROUND_GLASS_MM,), ("2", "
 
 def with_lung_rads(detection: Detection) -> Detection:
     """Each finding with its category, and the scan with its own if its lungs were searched."""
-    ratings = [rate_nodule(finding) for finding in detection.findings]
+    ratings = [_rate_in(detection, finding) for finding in detection.findings]
     findings = tuple(
         replace(finding, lung_rads=category, lung_rads_rule=rule)
         for finding, (category, rule) in zip(detection.findings, ratings, strict=True)
@@ -123,6 +123,16 @@ def rate_scan(findings: Sequence[Finding], partial_coverage: bool = False) -> Ra
     if worst is None:
         return Rating("1", "no nodule was found")
     return Rating(worst.lung_rads or "0", f"nodule {worst.label}, a {worst.lung_rads_rule}")
+
+
+def _rate_in(detection: Detection, finding: Finding) -> Rating:
+    change = finding.change
+    if change is None or detection.follow_up is None or change.status == "not covered":
+        return rate_nodule(finding)
+    earlier = next(
+        (one for one in detection.follow_up.prior.findings if one.label == change.prior_label), None
+    )
+    return rate_nodule(finding, earlier, change.days, new=change.status == "new")
 
 
 def _by_size(finding: Finding) -> Rating:
