@@ -2,16 +2,23 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import highdicom
 import nibabel
 import numpy as np
 import pytest
 import SimpleITK
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
 
 import tomolens as tl
 from tests.detections import SPOT_HU, STATEMENT, bright_spots, spotted_hu
 from tests.dicom_factory import write_series
+from tomolens.core.change import Volume, change_between
+from tomolens.core.columns import finding_record
+from tomolens.core.concepts import Concept
+from tomolens.tasks.detection.results import read_detection
 
 TILTED = {"orientation": (1, 0, 0, 0, 0.9483, -0.3173)}
 EVEN, UNEVEN = (
@@ -71,6 +78,58 @@ def test_every_file_tells_the_same_findings(scan, tmp_path, dicom_errors, progra
     assert dicom_errors(out / "dicom/seg.dcm") == dicom_errors(out / "dicom/sr.dcm") == set()
     dumped = program("dsrdump", "+Pl", out / "dicom/sr.dcm")[1]
     assert all(text in dumped for text in ("=7 of 9", "A note.", "ground-glass"))
+
+
+def test_the_report_has_the_kind_of_region_that_slicer_and_ohif_draw(scan, tmp_path):
+    found = bright_spots(scan)
+    out = tl.write(found, tmp_path / "out")
+    report = highdicom.sr.srread(out / "dicom/sr.dcm")
+    groups = report.content.get_planar_roi_measurement_groups(
+        reference_type=codes.DCM.ImageRegion, graphic_type=highdicom.sr.GraphicTypeValues.POLYLINE
+    )
+    (purpose,) = groups[0].get_qualitative_evaluations(name=Code("130400", "DCM", "Geometric purpose"))
+    assert purpose.value == Code("75958009", "SCT", "Bounded by")
+    assert groups[0].roi.value.tolist() == [[18, 8], [21, 8], [21, 10], [18, 10], [18, 8]]
+    assert groups[0].roi.ContentSequence[0].referenced_sop_instance_uid == found.findings[0].instance_uid
+    assert [group.tracking_uid for group in groups] == [one.tracking_uid for one in found.findings]
+    assert not groups[0].get_measurements(name=codes.DCM.CertaintyOfFinding)
+    assert codes.DCM.ImageLibrary in [item.name for item in report.ContentSequence]
+
+
+@pytest.mark.parametrize("lossy", ["00", "01"])
+def test_a_segmentation_says_whether_its_source_was_lossy(tmp_path, lossy, dicom_errors):
+    scan = tl.read(write_series(tmp_path / "in", spotted_hu(), LossyImageCompression=lossy))
+    path = tl.write(bright_spots(scan), tmp_path / "out") / "dicom/seg.dcm"
+    assert highdicom.seg.segread(path).LossyImageCompression == lossy and not dicom_errors(path)
+
+
+def test_a_finding_with_every_field_reaches_each_format(scan, tmp_path, dicom_errors, program):
+    found = bright_spots(scan)
+    lobe = Concept("45653009", "SCT", "Upper lobe of lung")
+    full = replace(
+        found.findings[0],
+        solid_diameter_mm=1.5,
+        volume_uncertainty_mm3=4.0,
+        location="left upper lobe",
+        site=lobe,
+        lung_rads="4A",
+        lung_rads_rule="It grew.",
+        change=replace(change_between(Volume(5, 1), Volume(10, 1), 100), prior_label=7),
+        review_status="accepted",
+        edits=("outline", "type"),
+        note="=1+1\n<b>",
+    )
+    found = replace(found, findings=(full, found.findings[1]), conclusions=("Category 4A.",))
+    out = tl.write(found, tmp_path / "out")
+    row = rows(out)[0]
+    assert [key for key, cell in row.items() if not cell] == []
+    assert (row["note"], row["doubling_days"], row["edits"]) == ("'=1+1\n<b>", "100.0", "outline, type")
+    assert finding_record(read_detection(out, scan).findings[0]) == finding_record(full)
+    report = program("dsrdump", "+Pl", out / "dicom/sr.dcm")[1]
+    for text in (str(found), found._repr_html_(), report):
+        assert all(said in text for said in ("left upper lobe", "grown", "accepted", "Category 4A."))
+    assert lobe.meaning in report and "&lt;b" in found._repr_html_()
+    assert dicom_errors(out / "dicom/seg.dcm") == dicom_errors(out / "dicom/sr.dcm") == set()
 
 
 def test_no_findings_still_come_with_the_sensitivity(scan, tmp_path, dicom_errors, program):

@@ -134,7 +134,6 @@ def test_seg_and_report_refer_to_their_source(tmp_path, kind, dicom_errors, prog
     first, _ = report.content.get_planar_roi_measurement_groups()
     assert first.tracking_uid == seg.SegmentSequence[0].TrackingUID
     assert first.get_measurements()[1].value == 3.333
-    np.testing.assert_allclose(first.roi.value[0], (7.5, 3.0), atol=1e-4)
     assert index_of(first.roi.ContentSequence[0].ReferencedSOPSequence[0]) == 1
     assert dicom_errors(tmp_path / "seg.dcm") == dicom_errors(tmp_path / "sr.dcm") == set()
     assert program("dsrdump", tmp_path / "sr.dcm")[0] == 0

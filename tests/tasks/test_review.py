@@ -16,7 +16,8 @@ from tomolens.core.regions import Region
 from tomolens.io.results.folder import write_tables
 from tomolens.io.results.review import Review
 from tomolens.tasks.detection.measuring import measure_proposals
-from tomolens.tasks.detection.review import Reviewer, read_detection, read_review, resize
+from tomolens.tasks.detection.results import read_detection, read_review
+from tomolens.tasks.detection.review import Reviewer, resize
 
 MISSED = (6, 5, 24)
 
@@ -81,7 +82,7 @@ def test_decisions_change_only_the_findings_that_they_name():
     assert kept == found.findings[1] and after.uncounted[0].finding.note == "A vessel"
     assert (added.label, added.score, added.edits, added.mean_hu) == (3, None, ("added",), 500)
     assert after.total_volume_mm3 == kept.volume_mm3 + 2 and set(np.unique(after.mask.labels)) == {0, 2, 3}
-    assert "1 not reviewed, 1 added, 1 rejected" in after.headline
+    assert "1 left as found, 1 added, 1 rejected" in after.headline
 
     grown = decide(found, {"label": 2, "grow_mm": 0.5, "type": "solid"}).findings[1]
     assert grown.volume_mm3 > kept.volume_mm3 and grown.mean_hu < kept.mean_hu

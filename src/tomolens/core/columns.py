@@ -18,12 +18,13 @@ HU = Concept("[hnsf'U]", "UCUM", "Hounsfield unit")
 DAYS = Concept("d", "UCUM", "day")
 PERCENT = Concept("%", "UCUM", "Percent")
 NO_UNIT = Concept("1", "UCUM", "no units")
+OWN_SCHEME = "99TOMOLENS"
 _DECIMALS = 3
 
 
 def own_code(value: str, meaning: str) -> Concept:
     """A term that DICOM has no code for. Private schemes start with 99."""
-    return Concept(value, "99TOMOLENS", meaning)
+    return Concept(value, OWN_SCHEME, meaning)
 
 
 class Column(NamedTuple):

@@ -39,6 +39,21 @@ class Mask:
                 f"The mask has shape {self.labels.shape}, but its geometry has {self.geometry.shape}."
             )
 
+    @cached_property
+    def regions(self) -> dict[int, Region]:
+        """The voxels of each label."""
+        from scipy import ndimage  # slow to import
+
+        if not self.labels.any():
+            return {}
+        whole = Region.around(self.labels > 0)
+        labels = self.labels[whole.box]
+        return {
+            label: Region.around(labels[box] == label, np.add(whole.corner, [part.start for part in box]))
+            for label, box in enumerate(ndimage.find_objects(labels), 1)
+            if box
+        }
+
     def __repr__(self) -> str:
         return f"Mask(shape={self.geometry.shape}, labelled_voxels={np.count_nonzero(self.labels)})"
 
@@ -156,6 +171,7 @@ class Detection:
         conclusions: The same in sentences.
         uncounted: Faint candidates under the threshold, and findings that a reader rejected. They are in no
             total, mask or DICOM object, and are kept so that a reader can accept them.
+        reviewed: Whether a reader gave, corrected or reviewed the findings.
         follow_up: How the scan compares with a prior one.
         stored: For a result that was read back, the keys of its findings.json that cannot be made again.
     """
@@ -173,6 +189,7 @@ class Detection:
     assessment: Mapping[str, Any] = field(default_factory=dict)
     conclusions: tuple[str, ...] = ()
     uncounted: tuple[Lesion, ...] = ()
+    reviewed: bool = False
     follow_up: FollowUp | None = None
     stored: Mapping[str, Any] = field(default_factory=dict)
 
@@ -227,8 +244,8 @@ class Detection:
         count, total = len(self.findings), f"{self.total_volume_mm3:,.0f} mm³ in all"
         if self.min_score is None:
             return f"{several(count, self.kind)} from a reader, {total}."
-        if any(finding.review_status or finding.edits for finding, _ in self.lesions):
-            return f"{several(count, f'{self.kind} finding')} after review, {total}. {self._decisions()}"
+        if self.reviewed:
+            return f"{several(count, f'{self.kind} finding')} after review, {total}{self._decisions()}."
         least = f"with a score of {self.min_score:.3g} or more"
         if not count:
             return f"No {self.kind} candidates {least}."
@@ -262,11 +279,12 @@ class Detection:
 
     def _decisions(self) -> str:
         counts = Counter(
-            "added" if "added" in finding.edits else finding.review_status or "not reviewed"
+            "added" if "added" in finding.edits else finding.review_status or "left as found"
             for finding in self.findings
         )
         counts["rejected and not counted"] = sum(one.review_status == "rejected" for one, _ in self.uncounted)
-        return ", ".join(f"{count} {what}" for what, count in counts.items() if count) + "."
+        said = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        return said and f": {said}"
 
     def _footer(self) -> list[str]:
         lines = list(self.conclusions)

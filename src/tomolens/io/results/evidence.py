@@ -17,7 +17,7 @@ from pydicom import uid as uids
 from pydicom.dataelem import DataElement
 
 from tomolens.core.errors import TomolensError
-from tomolens.core.findings import Mask
+from tomolens.core.findings import Finding, Mask
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import standard_vr, tag_of
 from tomolens.io.dicom.encoding import decimal, new_uid
@@ -35,6 +35,7 @@ _OPTIONAL = (
     *("IssuerOfPatientID", "PatientAge", "StudyDescription", "PatientIdentityRemoved"),
     *("DeidentificationMethod", "TimezoneOffsetFromUTC"),
 )
+_NAMING_FRAMES = ("PerFrameFunctionalGroupsSequence", "ContentSequence", "ContourImageSequence")
 EQUIPMENT: dict[str, Any] = {
     "manufacturer": "Tomolens",
     "manufacturer_model_name": "Tomolens",
@@ -98,7 +99,7 @@ class Evidence:
                 _put(dataset, element.keyword, real[element.value])
             elif element.VR == "SQ":
                 # Lists of evidence name whole files, once each; frames and content items name frames.
-                within = framed or element.keyword in ("PerFrameFunctionalGroupsSequence", "ContentSequence")
+                within = framed or element.keyword in _NAMING_FRAMES
                 for item in element.value:
                     self._restore(item, real, indices, within)
                 if not within and element.value and "ReferencedSOPInstanceUID" in element.value[0]:
@@ -124,11 +125,18 @@ class Evidence:
         image.SOPClassUID, image.Modality = uids.CTImageStorage, "CT"
         image.StudyInstanceUID, image.SeriesInstanceUID = self._study_uid, self._series_uid
         image.FrameOfReferenceUID, image.PositionReferenceIndicator = self.frame_uid, ""
+        if any(frame.encoding.lossy for frame in self.origin.frames):
+            image.LossyImageCompression = "01"
         image.Rows, image.Columns = geometry.size
         image.ImageOrientationPatient = list(map(decimal, _squared(self.origin.frames[0].orientation)))
         image.PixelSpacing = list(map(decimal, self.origin.frames[0].pixel_mm))
         image.SliceThickness = decimal(geometry.thickness_mm or geometry.spacing_mm[0])
         return image
+
+
+def generation_of(finding: Finding | None) -> str:
+    """DICOM's word for how its outline was made."""
+    return "SEMIAUTOMATIC" if finding and {"added", "outline"} & {*finding.edits} else "AUTOMATIC"
 
 
 def _squared(orientation: tuple[float, ...]) -> list[float]:

@@ -1,4 +1,4 @@
-"""A detection's data files: tables, masks, and DICOM SEG and SR."""
+"""A detection's data files: tables, masks, and DICOM SEG, SR and RTSTRUCT."""
 
 import json
 from dataclasses import replace

@@ -16,10 +16,10 @@ from tomolens.core.scan import Scan
 from tomolens.io.dicom.encoding import clean_text, decimal, new_uid
 from tomolens.io.itk_snap import label_colour
 from tomolens.io.names import expand_path
-from tomolens.io.results.evidence import EQUIPMENT, Evidence
+from tomolens.io.results.evidence import EQUIPMENT, Evidence, generation_of
+from tomolens.io.results.slicer import ABNORMAL_STRUCTURE
 from tomolens.version import __version__
 
-_ABNORMAL_STRUCTURE = Code("49755003", "SCT", "Morphologically abnormal structure")
 _ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
 
 
@@ -89,9 +89,10 @@ def _segment(
     return SegmentDescription(
         segment_number=number,
         segment_label=clean_text(name or (name_of(finding) if finding else f"Segment {number}")),
-        segmented_property_category=_ABNORMAL_STRUCTURE,
+        segmented_property_category=Code(*ABNORMAL_STRUCTURE),
         segmented_property_type=Code(*kind.code),
-        algorithm_type="AUTOMATIC",
+        anatomic_regions=[Code(*((finding and finding.site) or kind.site))],
+        algorithm_type=generation_of(finding),
         algorithm_identification=highdicom.AlgorithmIdentificationSequence(
             clean_text(algorithm), _ARTIFICIAL_INTELLIGENCE, __version__
         ),

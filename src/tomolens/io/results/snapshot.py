@@ -78,6 +78,7 @@ class Snapshot(BaseModel):
     min_score: float | None
     notes: tuple[str, ...]
     assessment: dict[str, Any] = {}
+    reviewed: bool = False
     conclusions: tuple[str, ...] = ()
     findings: _Findings
     uncounted: _Findings = ()
@@ -138,6 +139,7 @@ class Snapshot(BaseModel):
             notes=self.notes,
             not_assessed=self._not_assessed(scan.geometry),
             assessment=self.assessment,
+            reviewed=self.reviewed,
             conclusions=self.conclusions,
             uncounted=tuple(Lesion(renumber(one), regions.get(one.label)) for one in self.uncounted),
             stored=self.model_dump(include=_STORED, exclude_unset=True),

@@ -38,6 +38,7 @@ def as_record(detection: Detection) -> Record:
         "kind": detection.kind,
         "scan_code": scan_code(detection.scan),
         "summary": detection.headline,
+        "reviewed": detection.reviewed,
         "conclusions": list(detection.conclusions),
         "caution": CANDIDATES,
         "statement": detection.statement,

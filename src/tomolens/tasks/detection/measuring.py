@@ -84,44 +84,44 @@ def measure_lesions(scan: Scan, kind: LesionKind, proposals: Mapping[int, Propos
     numbering, lesions = Numbering(scan), []
     for label, one in proposals.items():
         if isinstance(one, Proposal):
-            measures = _measures(one, sums_hu[label], scan.geometry)
+            measures = _measures(one.region, sums_hu[label], scan.geometry)
         else:
             x, y, z = map(float, one.position_mm)
             measures = {"position_mm": (x, y, z), "diameter_mm": float(one.diameter_mm or math.nan)}
             measures |= {"volume_mm3": math.nan, "mean_hu": math.nan}
+        # From the voxels alone, so that the same outline on the same scan gets the same UID from anyone.
+        name = repr([kind.name, *(measures[key] for key in _IDENTIFYING)])
+        if isinstance(one, Proposal):
+            measures |= {"type": one.type, "side": one.side, **one.measures}
+            measures.setdefault(
+                "mean_diameter_mm", (measures["diameter_mm"] + measures["short_diameter_mm"]) / 2
+            )
+            measures = {key: at.item() if isinstance(at, np.generic) else at for key, at in measures.items()}
         slice_number, instance_uid = numbering.at(measures["position_mm"])
-        # From what was measured, so that a second run gives the same UID and another scan does not.
-        name = repr([kind.name, instance_uid, *(measures[key] for key in _IDENTIFYING)])
         finding = Finding(
             label=label,
             kind=kind.name,
             score=None if one.score is None else float(one.score),
             slice_number=slice_number,
             instance_uid=instance_uid,
-            tracking_uid=uid_from_name(name),
+            tracking_uid=uid_from_name(f"{instance_uid}/{name}"),
             **measures,
         )
         lesions.append(Lesion(finding, regions.get(label)))
     return lesions
 
 
-def _measures(proposal: Proposal, sums_hu: Array, geometry: Geometry) -> dict[str, Any]:
-    region, volumes_mm3 = proposal.region, voxel_mm3(geometry)
-    indices = region.indices
+def _measures(region: Region, sums_hu: Array, geometry: Geometry) -> dict[str, Any]:
+    indices, volumes_mm3 = region.indices, voxel_mm3(geometry)
     weights = volumes_mm3[indices[:, 0]]
     long_mm, short_mm = diameters_mm(region, geometry)
-    measures: dict[str, Any] = {
+    return {
         "position_mm": tuple(np.average(geometry.to_patient(indices), axis=0, weights=weights).tolist()),
         "diameter_mm": long_mm,
         "short_diameter_mm": short_mm,
-        "volume_mm3": weights.sum(),
-        "mean_hu": sums_hu @ volumes_mm3[region.box[0]] / weights.sum(),
-        "type": proposal.type,
-        "side": proposal.side,
-        **proposal.measures,
+        "volume_mm3": float(weights.sum()),
+        "mean_hu": float(sums_hu @ volumes_mm3[region.box[0]] / weights.sum()),
     }
-    measures.setdefault("mean_diameter_mm", (measures["diameter_mm"] + measures["short_diameter_mm"]) / 2)
-    return {key: one.item() if isinstance(one, np.generic) else one for key, one in measures.items()}
 
 
 def _lies_in(point: Point, proposals: Sequence[Proposal], geometry: Geometry) -> bool:

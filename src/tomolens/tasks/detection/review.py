@@ -1,20 +1,18 @@
-"""Reading a result back, and applying a reader's decisions to it."""
+"""Applying a reader's decisions to a result."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+from tomolens.core.change import Position
 from tomolens.core.errors import TomolensError
 from tomolens.core.findings import Detection, Edit, Finding, Lesion, Point, Proposal
 from tomolens.core.geometry import Geometry
 from tomolens.core.regions import Region, ball_diameter_mm
-from tomolens.core.scan import Scan
-from tomolens.io.results.review import REVIEW_FILE, Decision, Review, result_code
-from tomolens.io.results.snapshot import Snapshot
+from tomolens.io.results.review import Decision, Review, result_code
 from tomolens.io.scan_code import scan_code
 from tomolens.tasks import detector_for
 from tomolens.tasks.base import DetectorJob
@@ -31,33 +29,6 @@ def detector_job(kind: str) -> DetectorJob:
     job = detector_for(kind).job()
     assert isinstance(job, DetectorJob)
     return job
-
-
-def read_detection(folder: Path, scan: Scan) -> Detection:
-    """The result in a folder, as it was written. That of another scan is refused."""
-    return _restore(Snapshot.read(folder), scan)
-
-
-def read_reviewed(folder: Path, scan: Scan) -> Detection:
-    """The result in a folder, with the review that the viewer keeps there applied to it."""
-    detection, path = read_detection(folder, scan), folder / REVIEW_FILE
-    return Reviewer(detection).apply(Review.read(path)) if path.is_file() else detection
-
-
-def read_review(path: Path, scan: Scan) -> tuple[Detection, Review]:
-    """A review, and the result that it is about: its own copy, or else that in its folder."""
-    review = Review.read(path)
-    if review.result is None:
-        return read_detection(path.parent, scan), review
-    return _restore(Snapshot.parse(review.result, str(path)), scan), review
-
-
-def _restore(snapshot: Snapshot, scan: Scan) -> Detection:
-    """With the full cards of those of its models that this release ships."""
-    detection = snapshot.detection(scan, detector_for(snapshot.kind).kind)
-    used = [model.get("sha256") for model in snapshot.models]
-    cards = [model.card for model in detector_job(snapshot.kind).models() if model.card] if used else []
-    return replace(detection, cards=tuple(card for card in cards if card.sha256 in used))
 
 
 class Reviewer:
@@ -81,7 +52,7 @@ class Reviewer:
         Raises:
             TomolensError: The review is of another scan or result, or names an unknown label or type.
         """
-        self._check(review)
+        self.check(review)
         result, decisions = self.detection, {decision.label: decision for decision in review.decisions}
         stored = {lesion.finding.label: lesion for lesion in result.lesions}
         counted_before = {finding.label for finding in result.findings}
@@ -114,9 +85,11 @@ class Reviewer:
                 except TomolensError as error:
                     uncounted.append(lesion)
                     notes.append(f"No. {lesion.finding.label} is not counted. {error}")
-        return self.job.assess(with_lesions(result, counted, uncounted, notes))
+        reviewed = result.reviewed or review.finished or bool(decisions)
+        return self.job.assess(replace(with_lesions(result, counted, uncounted, notes), reviewed=reviewed))
 
-    def _check(self, review: Review) -> None:
+    def check(self, review: Review) -> None:
+        """Refuse a review that is not about this result."""
         if review.scan != self._codes[0]:
             raise TomolensError(
                 f"The review is of another scan: its code is {review.scan}, not {self._codes[0]}."
@@ -154,8 +127,7 @@ class Reviewer:
             finding.position_mm, None, None if math.isnan(finding.diameter_mm) else finding.diameter_mm
         )
         if (key := (finding.label, point)) not in self._outlined:
-            index = np.rint(scan.geometry.to_index(point.position_mm))
-            if (index < 0).any() or (index >= scan.geometry.shape).any():
+            if not lies_within(point.position_mm, scan.geometry):
                 raise TomolensError("Its position lies outside the scan. Positions are LPS, in mm.")
             proposal = self.job.outline(scan, point.position_mm, point.diameter_mm)
             self._outlined[key] = self._measure(finding.label, proposal)
@@ -198,6 +170,11 @@ def with_lesions(
         uncounted=tuple(uncounted),
         notes=tuple(dict.fromkeys((*detection.notes, *notes))),
     )
+
+
+def lies_within(position_mm: Position, geometry: Geometry) -> bool:
+    index = np.rint(geometry.to_index(position_mm))
+    return bool(((index >= 0) & (index < geometry.shape)).all())
 
 
 def with_edit(finding: Finding, edit: Edit) -> Finding:

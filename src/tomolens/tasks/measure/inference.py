@@ -1,0 +1,145 @@
+"""From a reader's review, mask or points to findings."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tomolens.core.arrays import Array
+from tomolens.core.errors import TomolensError, list_names
+from tomolens.core.findings import Detection, Mask
+from tomolens.core.scan import Scan
+from tomolens.core.units import require_hu
+from tomolens.io.label_canvas import LabelCanvas
+from tomolens.io.masks import read_mask
+from tomolens.io.names import DICOM_FOLDER, expand_path, image_suffix
+from tomolens.io.numbering import Numbering
+from tomolens.io.results.review import REVIEW_FILE, Decision, Review
+from tomolens.io.results.rtstruct_reader import is_rtstruct, paint_rtstruct
+from tomolens.io.results.tables import JSON_FILE
+from tomolens.tasks import detector_for
+from tomolens.tasks.anatomy.inference import AnatomyChoice
+from tomolens.tasks.detection.corrections import apply_corrections
+from tomolens.tasks.detection.results import corrected_mask, read_detection, read_review
+from tomolens.tasks.detection.review import detector_job
+from tomolens.tasks.measure.points import read_points
+
+Place: TypeAlias = str | PathLike[str]
+
+_FROM_A_READER = "A reader gave these lesions and no detector looked for more, so the scan may hold others."
+_log = logging.getLogger(__name__)
+
+
+def measure(
+    scan: Scan,
+    mask: Mask | Array | Place | None = None,
+    kind: str | None = None,
+    *,
+    review: Place | None = None,
+    points: ArrayLike | Place | None = None,
+    segment: str | Sequence[str] = (),
+    result: Detection | Place | None = None,
+    anatomy: AnatomyChoice = None,
+) -> Detection:
+    """The arguments are those of `tomolens.measure`."""
+    segments = [segment] if isinstance(segment, str) else list(segment)
+    _check_choice(mask is not None, review is not None, points is not None, bool(segments or result))
+    require_hu(scan)
+    folder = _folder_of(mask, review, result)
+    decided, outlines = None, None if mask is None else _as_mask(mask, scan, segments)
+    if review is not None:
+        earlier, decided = read_review(expand_path(review), scan)
+    elif isinstance(result, Detection):
+        earlier = result
+    else:
+        earlier = read_detection(folder, scan) if folder else _no_findings(scan, kind)
+    if kind and detector_for(kind).kind.name != earlier.kind:
+        raise TomolensError(f"`kind` is {kind}, but each finding of the result is a {earlier.kind}.")
+    if not earlier.scan.geometry.matches(scan.geometry):
+        raise TomolensError("`result` is of another scan.")
+
+    # A result that was both reviewed and corrected loses neither.
+    if folder and decided is None and (folder / REVIEW_FILE).is_file():
+        decided = Review.read(folder / REVIEW_FILE)
+        _log.warning("Note: The %s of the result is applied too.", REVIEW_FILE)
+    elif folder and outlines is None and (outlines := corrected_mask(folder, earlier)):
+        _log.warning("Note: The corrected mask of the result is applied too.")
+    if points is not None:
+        decisions = [Decision(label=n, added=one) for n, one in enumerate(read_points(points, scan), 1)]
+        decided = Review.blank(earlier).model_copy(update={"decisions": tuple(decisions)})
+
+    job = detector_job(earlier.kind)
+    if anatomy is not None:
+        job = replace(job, anatomy=anatomy)  # type: ignore[call-arg]
+        unplaced = tuple(replace(one, location=None, site=None) for one in earlier.findings)
+        earlier = replace(earlier, findings=unplaced)
+    return apply_corrections(earlier, outlines, decided, job)
+
+
+def _check_choice(has_mask: bool, has_review: bool, has_points: bool, has_mask_options: bool) -> None:
+    if not (has_mask or has_review or has_points):
+        raise TomolensError("There is nothing to measure. Give `review`, `mask` or `points`.")
+    if has_points and (has_mask or has_review):
+        raise TomolensError("Give `points` alone, without `mask` or `review`.")
+    if has_mask_options and not has_mask:
+        raise TomolensError("`segment` and `result` go with `mask`.")
+
+
+def _folder_of(mask: object, review: Place | None, result: Detection | Place | None) -> Path | None:
+    """The result that is named, or else the one in which the mask or the viewer's review lies."""
+    if result is not None:
+        return None if isinstance(result, Detection) else expand_path(result)
+    if isinstance(mask, str | PathLike):
+        folder = expand_path(mask).absolute().parent
+        folder = folder.parent if folder.name == DICOM_FOLDER else folder
+    elif review is not None and expand_path(review).name == REVIEW_FILE:
+        folder = expand_path(review).absolute().parent
+    else:
+        return None
+    return folder if (folder / JSON_FILE).is_file() else None
+
+
+def _no_findings(scan: Scan, kind: str | None) -> Detection:
+    if kind is None:
+        raise TomolensError("Say with `kind` what the lesions are, such as nodule or bone.")
+    lesion = detector_for(kind).kind._replace(limits=())
+    return Detection(scan, lesion, (), (), _FROM_A_READER, None, Numbering(scan).meaning, scan.notes)
+
+
+def _as_mask(given: Mask | Array | Place, scan: Scan, segments: Sequence[str]) -> Mask:
+    if isinstance(given, Mask):
+        if not given.geometry.matches(scan.geometry):
+            raise TomolensError("`mask` is not on the grid of the scan.")
+        mask = given
+    elif isinstance(given, str | PathLike):
+        mask = _read(expand_path(given), scan, segments)
+    elif isinstance(given, np.ndarray):
+        mask = Mask(given, scan.geometry)
+    else:
+        raise TomolensError(f"`mask` is a path, a Mask or an array, not {type(given).__name__}.")
+    if unknown := [name for name in segments if name not in mask.names.values()]:
+        known = list_names(list(mask.names.values())) or "no named segment"
+        raise TomolensError(f"The mask has no segment '{unknown[0]}'. It has: {known}.")
+    if not segments:
+        return mask
+    wanted = [label for label, name in mask.names.items() if name in segments]
+    return replace(mask, labels=mask.labels * np.isin(mask.labels, wanted))
+
+
+def _read(path: Path, scan: Scan, segments: Sequence[str]) -> Mask:
+    """A structure set mostly holds the body and organs too, whose voxels a label map cannot share."""
+    if image_suffix(path) or not (path.is_file() and is_rtstruct(path)):
+        return read_mask(path, scan)
+    canvas = LabelCanvas(scan.geometry, path.name)
+    names = paint_rtstruct(path, scan, canvas, segments)
+    if canvas.overlaps:
+        raise TomolensError(
+            f"The ROIs of {path.name} overlap. Choose the lesions with `segment`, from: "
+            f"{list_names(list(names.values()))}."
+        )
+    return Mask(canvas.labels, scan.geometry, names)
