@@ -60,16 +60,18 @@ class Change:
         return self.status if percent is None else f"{self.status} {percent:+z.0f}%"
 
 
-def change_between(before: Volume, after: Volume, days: float | None) -> Change:
+def change_between(before: Volume, after: Volume, days: float | None, least_doubt: float = 0.0) -> Change:
     """Grown or shrunk if the volume changed by over a quarter, and by more than its uncertainty.
 
     Growth is exponential and a volume's error grows with it, so the two errors add on the logarithm.
+    `least_doubt` is the least half-width of the interval on that scale.
 
     >>> str(change_between(Volume(100, 10), Volume(200, 20), days=365))
     'grown +100%'
     """
     growth = math.log(after.mm3 / before.mm3)
     doubt = math.hypot(before.uncertainty_mm3 / before.mm3, after.uncertainty_mm3 / after.mm3)
+    doubt = max(doubt, least_doubt)
     status: Status = "stable"
     if abs(after.mm3 - before.mm3) > LEAST_CHANGE * before.mm3 and abs(growth) > doubt:
         status = "grown" if growth > 0 else "shrunk"
