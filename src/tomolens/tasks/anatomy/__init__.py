@@ -1,7 +1,7 @@
 """Lungs, lobes and bones: finding them, and saying where in them a finding lies."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -48,15 +48,19 @@ class FindAnatomy(Job):
         return find_anatomy(scan, self.model)
 
     def write(self, scan: "Scan", staged: Path, report: bool = True) -> "AnatomyMask":
-        from dataclasses import replace
-
         from tomolens.io.masks import save_mask
         from tomolens.io.names import MASK_FILE, image_suffix
         from tomolens.io.writing import image_notes, provenance_of
+        from tomolens.report.page import REPORT_FILE
+        from tomolens.tasks.anatomy.inference import as_mask, label_scan
+        from tomolens.tasks.anatomy.page import write_report
 
-        mask = self(scan)
+        anatomy = label_scan(scan, *self.models())
+        mask = as_mask(anatomy, scan)
         path = staged if image_suffix(staged) else staged / MASK_FILE
         save_mask(mask, path, provenance_of(scan)._replace(processing=""))
         if path != staged:
             (staged / NAMES_FILE).write_text(json.dumps(mask.names, indent=1) + "\n", encoding="utf-8")
+            if report:
+                write_report(staged / REPORT_FILE, self.task.title, anatomy, (*mask.notes, *self.limits))
         return replace(mask, notes=(*mask.notes, *image_notes(scan.geometry, path)))

@@ -19,6 +19,7 @@ from tomolens.tasks.anatomy.regridding import Regridding, nearest_on
 from tomolens.tasks.anatomy.structures import LOBES, is_bone, is_lung, side_of
 
 Tissue = Literal["lung", "bone"]
+TISSUES: tuple[Tissue, ...] = ("lung", "bone")
 
 # A finding further than this from its tissue gets no location.
 _FURTHEST_MM = 20.0

@@ -1,14 +1,16 @@
 """From a scan to its anatomy, by the network or from a user's labels."""
 
+import zlib
 from dataclasses import dataclass
 from itertools import pairwise
 from os import PathLike
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import ndimage
 
 from tomolens.core.arrays import Array, Hu
-from tomolens.core.errors import NotFiniteError, TomolensError
+from tomolens.core.errors import TomolensError
 from tomolens.core.findings import Mask
 from tomolens.core.grids import section
 from tomolens.core.padding import AIR_HU
@@ -21,15 +23,14 @@ from tomolens.core.volumes import on_grid
 from tomolens.models.loading import ModelChoice, load_model
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import Model
-from tomolens.tasks.anatomy.anatomy import Anatomy, Tissue
+from tomolens.tasks.anatomy.anatomy import TISSUES, Anatomy
 from tomolens.tasks.anatomy.coverage import coverage_of
-from tomolens.tasks.anatomy.label_files import read_labels
+from tomolens.tasks.anatomy.label_files import read_labels, version_of
 from tomolens.tasks.anatomy.regridding import labels_on
 from tomolens.tasks.anatomy.structures import LOBES, NAMES, is_bone, is_lung
 
 AnatomyChoice = Anatomy | Mask | str | PathLike[str] | None
 
-TISSUES: tuple[Tissue, ...] = ("lung", "bone")
 # The grid of a user's labels, which is TotalSegmentator's own.
 _GIVEN_MM = (1.5, 1.5, 1.5)
 # Labels are not this scan's lungs if their median is above the first, nor its bones if below the second.
@@ -42,6 +43,8 @@ _LOGIT_STEPS, _LARGEST_LOGIT = 16, 6
 # A separate piece of lung or bone counts only if this much of it is beyond doubt.
 _SURE_LOGIT, _LEAST_SURE_ML = 2.0, {"lung": 2.0, "bone": 0.1}
 
+_LAST_ANSWERS = WeakKeyDictionary[Scan, tuple[object, Anatomy]]()
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AnatomyMask(Mask):
@@ -52,17 +55,20 @@ class AnatomyMask(Mask):
 
 def find_anatomy(scan: Scan, model: ModelChoice = None) -> AnatomyMask:
     """The network's labels on the scan's own grid."""
-    anatomy = label_scan(scan, load_model(model, "anatomy"))
+    return as_mask(label_scan(scan, load_model(model, "anatomy")), scan)
+
+
+def as_mask(anatomy: Anatomy, scan: Scan) -> AnatomyMask:
+    """With the notes on the scan, on its coverage, and on how far the model suits it."""
     mask = anatomy.mask(scan.geometry)
     found = [tissue for tissue in TISSUES if anatomy.volume_ml(tissue)]
     notes = [note for tissue in found or TISSUES for note in coverage_of(anatomy, tissue).notes]
-    assert anatomy.model
-    notes += anatomy.model.notes_for(as_acquired(scan).geometry)
+    notes += anatomy.model.notes_for(as_acquired(scan).geometry) if anatomy.model else ()
     return AnatomyMask(mask.labels, mask.geometry, mask.names, (*scan.notes, *notes))
 
 
 def anatomy_of(scan: Scan, anatomy: AnatomyChoice = None) -> Anatomy:
-    """The anatomy that a detector works with.
+    """The anatomy that a detector works with. Asking again about the same scan costs nothing.
 
     Args:
         anatomy: A user's labels of this scan: a path as for `label_files.read_labels`, or a `Mask` with
@@ -71,13 +77,23 @@ def anatomy_of(scan: Scan, anatomy: AnatomyChoice = None) -> Anatomy:
     Raises:
         TomolensError: If the labels are not of this scan, or name no lobe and no bone.
     """
-    if anatomy is None and METHODS.get("anatomy", METHODS["nlm"]).shipped_folder is None:
-        return _by_rules(scan)
-    if anatomy is None:
-        return label_scan(scan, load_model(None, "anatomy"))
     if isinstance(anatomy, Anatomy):
         return anatomy
-    return _from_mask(scan, anatomy if isinstance(anatomy, Mask) else read_labels(anatomy, scan))
+    if isinstance(anatomy, Mask):
+        return _from_mask(scan, anatomy)
+    # An array may be edited in place, and a file saved again, so both are part of the question.
+    question = (zlib.crc32(scan.hu[::2, ::8, ::8].copy().data), anatomy and version_of(anatomy))
+    asked, answer = _LAST_ANSWERS.get(scan, (None, None))
+    if answer is None or asked != question:
+        answer = _from_mask(scan, read_labels(anatomy, scan)) if anatomy else _by_default(scan)
+        _LAST_ANSWERS[scan] = question, answer
+    return answer
+
+
+def _by_default(scan: Scan) -> Anatomy:
+    if METHODS.get("anatomy", METHODS["nlm"]).shipped_folder is None:
+        return _by_rules(scan)
+    return label_scan(scan, load_model(None, "anatomy"))
 
 
 def label_scan(scan: Scan, model: Model) -> Anatomy:
@@ -112,8 +128,6 @@ def _run_in_slabs(model: Model, hu: Hu, labels: Array, logits: Array) -> None:
         slab = hu[first : stop + halo]
         padded = np.pad(slab, [(0, -side % multiple) for side in slab.shape], constant_values=AIR_HU)
         result = model.function(padded[None])[:, start - first : stop - first]
-        if not np.isfinite(result[0]).all():
-            raise NotFiniteError(f"The model {model.name} gave values that are not numbers.")
         kept = np.s_[:, : hu.shape[1], : hu.shape[2]]
         labels[start:stop], logits[start:stop] = (part[kept] for part in _decode(result))
 

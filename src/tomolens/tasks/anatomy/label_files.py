@@ -49,6 +49,13 @@ def read_labels(path: str | PathLike[str], scan: Scan) -> Mask:
     return Mask(mask.labels, mask.geometry, names)
 
 
+def version_of(path: str | PathLike[str]) -> tuple[object, ...]:
+    """Changes when any file does that `read_labels` would read."""
+    file = expand_path(path).absolute()
+    files = sorted(file.iterdir()) if file.is_dir() else [file, *_name_tables(file)]
+    return file, *((one.name, one.stat().st_mtime_ns) for one in files if one.exists())
+
+
 def _read_folder(folder: Path, scan: Scan) -> Mask:
     images = [path for path in sorted(folder.iterdir()) if image_suffix(path)]
     files = [path for path in images if group_of(_stem(path))]
@@ -77,9 +84,12 @@ def _names_in_header(file: Path) -> dict[int, str]:
     return {int(label): name.decode() for label, name in entries}
 
 
+def _name_tables(file: Path) -> list[Path]:
+    return [file.with_name(f"{_stem(file)}.json"), file.with_name(NAMES_FILE)]
+
+
 def _names_beside(file: Path) -> dict[int, str]:
-    tables = (file.with_name(f"{_stem(file)}.json"), file.with_name(NAMES_FILE))
-    table = next((path for path in tables if path.is_file()), None)
+    table = next((path for path in _name_tables(file) if path.is_file()), None)
     if table is None:
         return {}
     try:

@@ -23,7 +23,7 @@ _CHANGES = (
     (simulation.add_lung_mass, 0.4, 3),
     (simulation.add_dense_lung, 0.2, 1),
 )
-_NARROW_SHARE, _MIRRORED_SHARE, _OTHER_SCANNER_SHARE = 0.15, 0.4, 0.5
+_NARROW_SHARE, _CROPPED_SHARE, _MIRRORED_SHARE, _OTHER_SCANNER_SHARE = 0.15, 0.12, 0.4, 0.5
 # Bright voxels that are not bone are few, and are the mistakes that matter.
 _BRIGHT_HU, _BRIGHT_WEIGHT = 150, 3
 
@@ -89,6 +89,8 @@ class AnatomyPatches:
             hu = as_another_scanner(hu, rng, thickest=2.2, noise_hu=35)
         if rng.random() < _NARROW_SHARE:
             simulation.narrow_field(hu, labels, voxel_mm, rng)
+        if rng.random() < _CROPPED_SHARE:
+            simulation.crop(hu, labels, voxel_mm, rng)
         return hu, labels
 
     def _place(self, rng: np.random.Generator) -> tuple[Cached, Array, bool]:

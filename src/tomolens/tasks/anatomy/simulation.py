@@ -70,6 +70,19 @@ def narrow_field(hu: Hu, labels: Array, voxel_mm: Array, rng: np.random.Generato
     hu[:, outside], labels[:, outside] = AIR_HU, 0
 
 
+def crop(hu: Hu, labels: Array, _: Array, rng: np.random.Generator) -> None:
+    """A few slices, or a small box, followed by the air that inference pads it with. Changes `labels` too."""
+    slices, rows, columns = hu.shape
+    beyond = [np.s_[rng.integers(4, slices) :]]
+    if rng.random() < 0.5:
+        beyond += [
+            np.s_[:, rng.integers(rows // 2, rows) :],
+            np.s_[..., rng.integers(columns // 2, columns) :],
+        ]
+    for part in beyond:
+        hu[part], labels[part] = AIR_HU, 0
+
+
 def _fill_lung(hu: Hu, labels: Array, blob: Hu, level_hu: float, rng: np.random.Generator) -> None:
     # Past the label's edge, or a dark line would be left along the pleura to give the answer away.
     lung = dilate(IS_LUNG[labels], _ONE_VOXEL) & (labels != LABELS["ignored"])

@@ -71,7 +71,7 @@ class AnatomyValidation:
             raise TrainingFailed("blank", "it finds no lung and no bone")
         method = f"Mean over {several(len(self.volumes), f'{self.whose} scan')}, on the network's grid"
         listed = [Score(name=name, value=round(value, 3), method=method) for name, value in scores.items()]
-        return Verdict(listed, _summary(scores))
+        return Verdict(listed, _summary(scores), float(np.mean([*scores.values()])))
 
 
 class AnatomyTaskData(TaskData):
