@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any
 from tomolens.version import __version__
 
 if TYPE_CHECKING:
-    from tomolens.api import denoise, find_bone_lesions, find_nodules, simulate_dose, train, upscale, write
+    from tomolens.api import (
+        denoise,
+        find_bone_lesions,
+        find_nodules,
+        measure,
+        simulate_dose,
+        train,
+        upscale,
+        write,
+    )
     from tomolens.core.errors import TomolensError
     from tomolens.core.findings import Detection, Finding, Mask
     from tomolens.core.geometry import Geometry
@@ -37,6 +46,7 @@ __all__ = [
     "find_bone_lesions",
     "find_nodules",
     "load_model",
+    "measure",
     "read",
     "read_mask",
     "simulate_dose",

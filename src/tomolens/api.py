@@ -16,6 +16,9 @@ from tomolens.models.loading import ModelChoice, load_model
 from tomolens.models.runtime import Model
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from tomolens.core.arrays import Array
     from tomolens.datasets.cohort import Data
 
 _log = logging.getLogger(__name__)
@@ -115,6 +118,52 @@ def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | 
     from tomolens.tasks.bones.inference import find_bone_lesions
 
     return find_bone_lesions(_checked(scan), model, min_score)
+
+
+def measure(
+    scan: Scan,
+    mask: "Mask | Array | str | PathLike[str] | None" = None,
+    kind: str | None = None,
+    *,
+    review: str | PathLike[str] | None = None,
+    points: "ArrayLike | str | PathLike[str] | None" = None,
+    segment: str | Sequence[str] = (),
+    result: Detection | str | PathLike[str] | None = None,
+    anatomy: Mask | str | PathLike[str] | None = None,
+) -> Detection:
+    """Measure the lesions that a reader outlined, pointed at or reviewed.
+
+    Args:
+        scan: The scan that they lie in.
+        mask: A NIfTI, NRRD, DICOM SEG or RTSTRUCT file, a `Mask`, or an array in the shape of `scan.hu`.
+        kind: "nodule" or "bone". A review or a corrected result says it already.
+        review: A review.json, from the viewer or from a report.
+        points: Lesions to outline: a CSV file, or rows of x, y, z in LPS mm and perhaps a diameter.
+        segment: The names of the mask's segments to measure. By default all are.
+        result: The findings that `mask` corrects, or their folder. By default the folder that holds `mask`.
+        anatomy: Labels such as TotalSegmentator's, from which each lesion's location is told.
+
+    Returns:
+        The findings. Those that the reader left alone keep their labels, measures and tracking UIDs.
+
+    Raises:
+        TomolensError: The mask, the review or a point is not of this scan.
+
+    Example:
+        `tl.write(tl.measure(scan, "drawn.nii.gz", kind="nodule"), "measured/")`
+    """
+    from tomolens.tasks.measure.inference import measure
+
+    return measure(
+        _checked(scan),
+        mask,
+        kind,
+        review=review,
+        points=points,
+        segment=segment,
+        result=result,
+        anatomy=anatomy,
+    )
 
 
 def write(scan: Scan | Detection | Mask, out: str | PathLike[str], overwrite: bool = False) -> Path:

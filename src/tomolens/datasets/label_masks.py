@@ -7,9 +7,15 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.layout import LABEL_WORDS, is_result_folder, stem, uid_in_name, words
-from tomolens.io.names import DICOM_FOLDER
+from tomolens.io.entries import Entry
+from tomolens.io.images.reader import open_image
+from tomolens.io.manifest import Manifest
+from tomolens.io.names import DICOM_FOLDER, MASK_FILE
+from tomolens.io.results.slicer import SLICER_FILE
 from tomolens.io.results.tables import read_record
 
 _ROLES = LABEL_WORDS | {
@@ -42,6 +48,8 @@ def mask_places(images: Iterable[Path], others: Iterable[str], kind: str) -> tup
     masks = list(images)
     results = {path.parent for path in masks if is_result_folder(path.parent)}
     foreign = {folder for folder in results if (read_record(folder) or {}).get("kind", kind) != kind}
+    spare = {_spare_mask(folder) for folder in results}
+    masks = [path for path in masks if path not in spare]
     segs, said = [], {}
     for path in map(Path, others):
         if (uids := _outlined_series(path)) is None:
@@ -51,6 +59,19 @@ def mask_places(images: Iterable[Path], others: Iterable[str], kind: str) -> tup
         else:
             segs.append(Place(path, uids))
     return [Place(p, said.get(p.parent, frozenset())) for p in masks if p.parent not in foreign], segs
+
+
+def _spare_mask(result: Path) -> Path | None:
+    """A result holds its mask twice. The corrected one counts, and two corrected ones clash."""
+    if not (result / SLICER_FILE).is_file():
+        return None
+    manifest = Manifest.read(result)
+    if SLICER_FILE not in manifest.files:  # copying often loses the hidden manifest
+        images = (open_image(Entry(name, str(result / name))) for name in (MASK_FILE, SLICER_FILE))
+        return result / SLICER_FILE if np.array_equal(*(image.load() for image in images)) else None
+    if not manifest.is_edited(SLICER_FILE):
+        return result / SLICER_FILE
+    return None if manifest.is_edited(MASK_FILE) else result / MASK_FILE
 
 
 def _outlined_series(path: Path) -> frozenset[str] | None:

@@ -23,6 +23,7 @@ from tomolens.io.entries import Entry
 from tomolens.io.lidc import ReaderMark, read_lidc
 from tomolens.io.manifest import Manifest
 from tomolens.io.masks import read_mask
+from tomolens.io.results.tables import read_record
 
 _LARGEST_LESION_ML = 1000
 
@@ -120,6 +121,8 @@ def listed_labels(
 
 
 def _is_as_written(mask: Path) -> bool:
+    if (read_record(mask.parent) or {}).get("reviewed"):
+        return False
     try:
         return Manifest.read(mask.parent).is_as_written(mask.name)
     except TomolensError:  # a damaged manifest does the mask no harm

@@ -11,6 +11,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.tasks.base import Task
 from tomolens.tasks.bones import Bones
 from tomolens.tasks.denoise import Denoise
+from tomolens.tasks.measure import Measure
 from tomolens.tasks.nodules import Nodules
 from tomolens.tasks.simulate import Simulate
 from tomolens.tasks.upscale import Upscale
@@ -47,6 +48,7 @@ _ROWS = (
         lesion=("bone lesion", Concept("52988006", "SCT", "Lesion"), Concept("272673000", "SCT", "Bone")),
         training={"bones": "bones.detector_training:BONES", "bone-fcn": "bones.fcn_training:FCN"},
     ),
+    Task("measure", "Measured lesions", Measure, SOFT_TISSUE),
     Task("simulate", "Simulated low dose", Simulate, SOFT_TISSUE),
 )
 TASKS = {task.name: task for task in _ROWS}
