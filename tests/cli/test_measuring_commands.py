@@ -19,9 +19,10 @@ def summary(*arguments):
     return json.loads(run("compare", *arguments, "--json"))["summary"]["rows"]
 
 
-def save(path, offset_hu=0, orientation=((0, 1), (1, 1), (2, 1)), pixel_mm=0.7):
+def save(path, offset_hu=0, orientation=((0, 1), (1, 1), (2, 1)), shift_mm=0):
     hu = np.random.default_rng(0).uniform(-100, 100, (24, 32, 3)) + offset_hu
-    image = nibabel.Nifti1Image(hu.astype(np.float32), np.diag([pixel_mm, pixel_mm, 3, 1]))
+    image = nibabel.Nifti1Image(hu.astype(np.float32), np.diag([0.7, 0.7, 3, 1]))
+    image.affine[0, 3] = shift_mm
     path.parent.mkdir(exist_ok=True)
     nibabel.save(image.as_reoriented(np.array(orientation)), path)
     return path
@@ -50,10 +51,22 @@ def test_compare_writes_its_files(tmp_path):
     assert written >= {"report.html", "summary.csv", "intervals.tex", "slices.json", "zoom.png"}
 
 
+def test_compare_writes_no_path_into_its_files(tmp_path):
+    paths = [
+        save(tmp_path / folder / "Roe.nii", 4 * at) for at, folder in enumerate(("Doe_A", "Doe_B", "Doe_C"))
+    ]
+    run("compare", *paths[:2], f"Vendor={paths[2]}", "--out", tmp_path / "out")
+    texts = [
+        path.read_text(encoding="utf-8") for path in (tmp_path / "out").iterdir() if path.suffix != ".png"
+    ]
+    assert not any("Doe_" in text or "Roe.nii" in text for text in texts)
+    assert "Scan 1 has the highest PSNR: 40.00 dB, or 6.02 dB above Vendor" in "".join(texts)
+
+
 def test_a_refused_comparison_leaves_nothing(tmp_path):
     reference, out = save(tmp_path / "a.nii"), tmp_path / "out"
     with pytest.raises(TomolensError, match=r"b\.nii: .*do not line up"):
-        run("compare", reference, save(tmp_path / "b.nii", pixel_mm=0.8), "--out", out)
+        run("compare", reference, save(tmp_path / "b.nii", shift_mm=0.3), "--out", out)
     with pytest.raises(TomolensError, match="An ROI must"):
         run("compare", reference, reference, "--roi", 20, 20, 50, "--out", out)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.nii", "b.nii"]
@@ -74,6 +87,7 @@ def test_quality_of_a_classical_filter(tmp_path):
     noise = json.loads(text)["summary"]["rows"][0]
     assert noise["Measure"] == "Noise"
     assert noise["Processed"] < noise["Unprocessed"]
-    assert {"report.html", "transfer.png", "detectability.csv"} <= {
+    assert not (tmp_path / "out" / "detectability-by-dose.png").exists()  # It would hold one point.
+    assert {"report.html", "transfer.svg", "transfer.png", "detectability.csv"} <= {
         p.name for p in (tmp_path / "out").iterdir()
     }

@@ -5,15 +5,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from tests.phantoms import f50_per_mm
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.report.tables import as_json
 from tomolens.simulate.lesions import disc
+from tomolens.studies.quality.phantom import Phantom
 from tomolens.studies.quality.study import measure_quality
-
-
-def f50_per_mm(*sigmas_mm):
-    return math.sqrt(math.log(2) / 2) / math.pi / math.hypot(*sigmas_mm)
 
 
 def measure(change, **settings):
@@ -39,6 +37,23 @@ def test_a_blur_costs_resolution_and_contrast_but_not_detectability():
     assert kept == sorted(kept)
     assert 0.5 < kept[0] < kept[-1] < 1
     assert after.lesions.trial.auc_change(before.lesions.trial).value == pytest.approx(0, abs=0.01)
+
+
+def test_the_dose_answer_is_a_half_for_a_process_that_halves_the_variance():
+    plain = Phantom(4)._plain
+
+    def halve(hu):
+        # It knows the noise, which no denoiser does, by having been given each image without lesions first.
+        key = np.round(hu[0, :8, :8]).tobytes()
+        noise = known.setdefault(key, hu - plain)[: len(hu)]
+        return hu - noise * (1 - 0.5**0.5)
+
+    known = {}
+    quality = measure(halve, doses=[1, 0.5, 0.25], images=8)
+    # Electronic noise makes the variance rise a little faster than the dose falls.
+    assert [one.share.value for one in quality.dose_answer.equal_doses] == pytest.approx([0.54] * 2, abs=0.02)
+    assert "the dose can come down to 5" in quality.conclusion()[0]
+    assert measure(lambda hu: hu, doses=[1, 0.5]).conclusion()[0].startswith("No dose is saved")
 
 
 def test_a_process_that_erases_faint_things_is_caught():

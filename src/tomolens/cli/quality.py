@@ -1,9 +1,10 @@
 """The commands that judge images: `compare`, `quality` and `reader-study`."""
 
+import json
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,7 +13,6 @@ from tomolens.cli.options import (
     ModelName,
     OutFolder,
     Overwrite,
-    Series,
     labelled,
     print_json,
     print_tables,
@@ -21,6 +21,10 @@ from tomolens.cli.options import (
     say_notes,
     staged_folder,
 )
+
+if TYPE_CHECKING:
+    from tomolens.report.blocks import Table
+    from tomolens.tasks.base import ImageJob
 
 app = typer.Typer()
 
@@ -81,7 +85,7 @@ def compare(
 ) -> None:
     """Score scans against a reference.
 
-    It gives PSNR, SSIM, FSIM, RMSE, ROI statistics and FWHM.
+    It gives PSNR, SSIM, FSIM, RMSE, noise and its texture, ROI statistics and FWHM.
     """
     from tomolens.io.reading import open_scan
     from tomolens.metrics.conventions import choose_convention
@@ -90,70 +94,178 @@ def compare(
     from tomolens.report.blocks import Text
     from tomolens.report.results import write_results
     from tomolens.studies.comparison import REFERENCE, Placement
-    from tomolens.studies.comparison.engine import compare_scans
+    from tomolens.studies.comparison.finished import compare_scans
 
     chosen = choose_convention(convention, window)
     paths = labelled(others, {REFERENCE: reference})
     if len(series or ()) > len(paths):
         raise typer.BadParameter(f"--series is given more often than there are scans ({len(paths)}).")
     placement = Placement(at, Roi(*roi) if roi else None, Line(*profile) if profile else None)
+    # A path often holds a patient's name, so it stays out of the files.
+    stand_ins = {
+        label: f"Scan {number}"
+        for number, (argument, label) in enumerate(zip(others, list(paths)[1:], strict=True), 1)
+        if not _given_name(argument)[0]
+    }
+    if taken := set(stand_ins.values()) & set(paths):
+        raise typer.BadParameter(f"The name {taken.pop()} is also that of an unnamed scan. Choose another.")
     with results_folder(out, overwrite, paths.values()) as folder:
         scans = {name: open_scan(paths[name], which) for name, which in zip_longest(paths, series or ())}
-        notes = [f"{name}: {note}" for name, scan in scans.items() for note in scan.notes]
+        notes = [(name, note) for name, scan in scans.items() for note in scan.notes]
         result = compare_scans(scans.pop(REFERENCE), scans, chosen, placement)
         if folder:
-            write_results(
-                folder, "Comparison", [*([Text("Notes", notes)] if notes else []), *result.blocks()]
-            )
-    say_notes(notes)
+            blocks = result.with_names(stand_ins).blocks()
+            if notes:
+                blocks.insert(
+                    1, Text("Notes", [f"{stand_ins.get(name, name)}: {note}" for name, note in notes])
+                )
+            write_results(folder, "Comparison", blocks)
+    say_notes(f"{name}: {note}" for name, note in notes)
+    if out:
+        say_notes(
+            f"In the files, {label} is {name}. Write NAME=PATH to name it."
+            for label, name in stand_ins.items()
+        )
     if as_json:
-        print_json([*result.overview(), *result.details()], convention=asdict(chosen))
+        say_notes(filter(None, [result.grid_note]))
+        print_json(
+            [*result.overview(), *result.details()], convention=asdict(chosen), conclusion=result.conclusion()
+        )
     else:
-        print_tables(result.overview())
+        _print_results(result.conclusion(), result.overview())
 
 
 @app.command()
 def quality(
     model: ModelName = None,
+    phantom: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]SCAN",
+            help="Measure this scan of a real phantom, and again after any --model. May be repeated. NAME is "
+            "its reconstruction.",
+        ),
+    ] = None,
     scan: Annotated[
         Path | None, typer.Option(metavar="INPUT", help="Also insert lesions into this scan's anatomy.")
     ] = None,
     out: OutFolder = None,
+    like_dose: LikeDose = None,
+    strength: Strength = None,
     dose: Annotated[
         list[float] | None,
-        typer.Option(metavar="D", help="A fraction of full dose. May be repeated.  [default: 1, 0.5, 0.25]"),
+        typer.Option(
+            metavar="D",
+            help="A fraction of full dose to simulate, or the dose of each --phantom in turn. May be "
+            "repeated.  [default: 1, 0.5, 0.25, or the headers' doses]",
+        ),
     ] = None,
     images: Annotated[
-        int, typer.Option(metavar="N", help="Phantom images; more give narrower intervals.")
-    ] = 64,
-    series: Series = None,
+        int | None,
+        typer.Option(metavar="N", help="Simulated images; more give narrower intervals.  [default: 64]"),
+    ] = None,
+    task: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="MM HU", help="With --phantom: the lesion's diameter and contrast.  [default: 5 10]"
+        ),
+    ] = None,
+    regions: Annotated[
+        Path | None,
+        typer.Option(metavar="JSON", help="With --phantom: an edited regions.json, to measure there."),
+    ] = None,
+    series: Annotated[
+        list[str] | None,
+        typer.Option(metavar="S", help="Which scan of several in --scan, or in each --phantom in turn."),
+    ] = None,
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Measure a model's image quality, as for a scanner.
+    """Measure image quality, and how far the dose can come down.
 
-    It gives noise texture, resolution, HU accuracy and lesion detectability.
+    It gives noise texture, resolution, HU accuracy and lesion detectability, of a model in a simulated
+    phantom, or of your own scans of a phantom.
     """
     from tomolens.io.reading import open_scan
     from tomolens.models.loading import load_model
     from tomolens.report.cards import card_blocks
     from tomolens.report.results import write_results
-    from tomolens.studies.quality.study import DOSES, measure_quality, process_of
+    from tomolens.studies.quality.study import DOSES, IMAGES, measure_quality, name_of, process_of
 
-    if series and not scan:
-        raise typer.BadParameter("--series chooses within --scan, which is not given.")
+    if phantom and (scan or images is not None):
+        raise typer.BadParameter("--scan and --images are for the simulated phantom, not for --phantom.")
+    if not phantom and (task or regions):
+        raise typer.BadParameter("--task and --regions go with --phantom, which is not given.")
+    if len(series or ()) > len(phantom or ([scan] if scan else ())):
+        raise typer.BadParameter("--series chooses within --scan or each --phantom, and is given too often.")
+    settings = model_settings(strength, like_dose)
+    if phantom:
+        job = process_of(load_model(model), **settings) if model or settings else None
+        _measure_phantoms(phantom, series or [], job, dose or [], task, regions, out, overwrite, as_json)
+        return
     chosen = load_model(model)
+    job = process_of(chosen, **settings)
     with results_folder(out, overwrite, [scan] if scan else []) as folder:
-        anatomy = open_scan(scan, series) if scan else None
-        result = measure_quality(process_of(chosen), chosen.name, anatomy, dose or DOSES, images)
+        anatomy = open_scan(scan, series[0] if series else None) if scan else None
+        result = measure_quality(
+            job, name_of(job), anatomy, dose or DOSES, IMAGES if images is None else images
+        )
         if folder:
             about = card_blocks(chosen.card) if chosen.card else []
-            write_results(folder, f"Image quality: {chosen.name}", [*result.blocks(), *about])
+            write_results(folder, f"Image quality: {result.name}", [*result.blocks(), *about])
     say_notes(result.notes)
     if as_json:
-        print_json([*result.overview(), *result.details()], model=chosen.identity)
+        tables = [*result.overview(), *result.details()]
+        print_json(tables, model=chosen.identity, settings=job.settings(), conclusion=result.conclusion())
     else:
-        print_tables(result.overview())
+        _print_results(result.conclusion(), result.overview())
+
+
+def _measure_phantoms(
+    arguments: list[str],
+    series: list[str],
+    job: "ImageJob | None",
+    doses: list[float],
+    task: tuple[float, float] | None,
+    regions: Path | None,
+    out: Path | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    from tomolens.io.reading import open_scan
+    from tomolens.metrics.detectability import DiscTask
+    from tomolens.report.results import write_results
+    from tomolens.studies.quality.scanned import page
+    from tomolens.studies.quality.scanned.regions import REGIONS_FILE, RegionsFile
+    from tomolens.studies.quality.scanned.study import measure_phantoms
+    from tomolens.studies.quality.study import name_of
+
+    names, paths = zip(*map(_given_name, arguments), strict=True)
+    given = RegionsFile.read(regions).for_scans(len(paths)) if regions else ()
+    with results_folder(out, overwrite, [*paths, *filter(None, [regions])]) as folder:
+        scans = [open_scan(path, which) for path, which in zip_longest(paths, series)]
+        name, lesion = name_of(job) if job else "", DiscTask(*task or ())
+        result = measure_phantoms(scans, job, name, names=names, doses=doses, regions=given, task=lesion)
+        if folder:
+            write_results(folder, "Image quality of a scanned phantom", page.blocks(result))
+            RegionsFile(scans=[scan.regions for scan in result.scans]).write(folder / REGIONS_FILE)
+    say_notes(result.notes())
+    if as_json:
+        about = {"model": job.models()[0].identity, "settings": job.settings()} if job else {}
+        print(json.dumps(result.as_json() | about, indent=1, allow_nan=False))
+    else:
+        _print_results(result.conclusion(), page.overview(result))
+
+
+def _given_name(argument: str) -> tuple[str, Path]:
+    """The two parts of [NAME=]PATH. The first is empty if there is no name."""
+    ((label, path),) = labelled([argument], {}).items()
+    return label if "=" in argument and argument.partition("=")[0].strip() == label else "", path
+
+
+def _print_results(conclusion: list[str], tables: "list[Table]") -> None:
+    print(*conclusion, sep="\n", end="\n\n")
+    print_tables(tables)
 
 
 study = typer.Typer(help="Blinded reading of several methods' images.", no_args_is_help=True)

@@ -20,18 +20,35 @@ class Interval(NamedTuple):
     high: float = math.nan
 
 
-def bootstrap(statistic: Callable[[Array], Array], units: int) -> Interval:
-    """Resample `units` independent things, with a fixed seed so that a table can be reproduced.
+def resampled(statistic: Callable[[Array], Array], units: int) -> Array:
+    """A statistic's draws: its value on the data, then on each resample of `units` independent things.
 
-    `statistic` maps (resamples, units) counts of how often each was drawn to (resamples,) values.
+    The seed is fixed, so a table can be reproduced, and draws from the same units are paired.
+
+    Args:
+        statistic: Maps (resamples, units) counts of how often each was drawn to (resamples, ...) values.
+
+    Returns:
+        (1 + RESAMPLES, ...). With one unit there is nothing to resample, and all but the first are NaN.
     """
-    value = float(statistic(np.ones((1, units)))[0])
+    value = statistic(np.ones((1, units)))
     if units < 2:
-        return Interval(value)
+        return np.concatenate([value, np.full((RESAMPLES, *value.shape[1:]), np.nan)])
     rng, chances = np.random.default_rng(0), np.full(units, 1 / units)
     draws = [statistic(rng.multinomial(units, chances, _BATCH)) for _ in range(RESAMPLES // _BATCH)]
-    low, high = np.quantile(draws, [0.025, 0.975])
-    return Interval(value, float(low), float(high))
+    return np.concatenate([value, *draws])
+
+
+def interval_of(draws: Array) -> Interval:
+    """From `resampled`'s draws, or from any arithmetic on them."""
+    with np.errstate(invalid="ignore"):
+        low, high = np.quantile(draws[1:], [0.025, 0.975])
+    return Interval(float(draws[0]), float(low), float(high))
+
+
+def bootstrap(statistic: Callable[[Array], Array], units: int) -> Interval:
+    """The interval of a statistic that gives one number; see `resampled`."""
+    return interval_of(resampled(statistic, units))
 
 
 def resampling_unit(patients: Sequence[str]) -> str:

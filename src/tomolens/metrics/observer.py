@@ -1,4 +1,4 @@
-"""Whether a lesion can be found: a channelised Hotelling observer, and spots that mimic lesions.
+"""Whether a lesion can be found: observers that rate images, and spots that mimic lesions.
 
 Barrett et al., PNAS 90:9758, 1993; channels from Gallas and Barrett, JOSA A 20:1725, 2003.
 """
@@ -11,9 +11,10 @@ from numpy.polynomial.laguerre import lagvander
 from scipy import ndimage
 
 from tomolens.core.arrays import Array
-from tomolens.metrics.intervals import Interval, bootstrap
+from tomolens.metrics.intervals import Interval, bootstrap, resampled
 
 CHANNELS = 6
+CHANNEL_WIDTH_MM = 6.0
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,21 @@ class Trial:
     Attributes:
         wins: (image, image): how often a lesion in the first outranks an empty site in the second.
         sites: (image,): the sites in each, every one seen both with and without a lesion.
-        d_prime: The ratings' separation, in standard deviations.
+        moments: (image, 2, 2): the sums of the ratings and of their squares, without and with a lesion.
     """
 
     wins: Array
     sites: Array
-    d_prime: float
+    moments: Array
+
+    @property
+    def d_prime(self) -> float:
+        """The ratings' separation, in standard deviations."""
+        return float(self._separation(np.ones((1, len(self.sites))))[0])
+
+    def d_prime_draws(self) -> Array:
+        """`d_prime`, then the same for resamples of whole test images."""
+        return resampled(self._separation, len(self.sites))
 
     def auc(self) -> Interval:
         """Area under the ROC curve, with an interval from resampling whole test images."""
@@ -38,12 +48,17 @@ class Trial:
         """The paired difference from a trial on other versions of the same images."""
         return self._share(self.wins - baseline.wins)
 
+    def _separation(self, counts: Array) -> Array:
+        mean, square = np.einsum("ri,ipc->pcr", counts, self.moments) / (counts @ self.sites)
+        variance = (square - mean**2).mean(axis=0)
+        return (mean[1] - mean[0]) / np.sqrt(np.where(variance > 0, variance, np.nan))
+
     def _share(self, wins: Array) -> Interval:
         return bootstrap(lambda n: (n @ wins * n).sum(axis=1) / (n @ self.sites) ** 2, len(self.sites))
 
 
 def laguerre_gauss(radius_mm: Array, width_mm: float) -> Array:
-    """(row, column, channel) weights, given each pixel's distance from the site's centre."""
+    """(..., channel) weights, given each pixel's distance from the site's centre."""
     x = 2 * np.pi * (radius_mm / width_mm) ** 2
     return lagvander(x, CHANNELS - 1) * np.exp(-x / 2)[..., None]
 
@@ -57,9 +72,19 @@ def hotelling_trial(absent: Sequence[Array], present: Sequence[Array]) -> Trial:
     empty, filled = np.concatenate(absent[:half]), np.concatenate(present[:half])
     scatter = (np.cov(empty.T) + np.cov(filled.T)) / 2
     template = np.linalg.pinv(scatter, hermitian=True) @ (filled.mean(axis=0) - empty.mean(axis=0))
+    return _trial(absent[half:], present[half:], template)
 
-    sites = np.array([len(responses) for responses in absent[half:]])
-    without, with_lesion = (np.concatenate(images[half:]) @ template for images in (absent, present))
+
+def non_prewhitening_trial(absent: Sequence[Array], present: Sequence[Array]) -> Trial:
+    """As `hotelling_trial`, on each site's pixels, with the lesion's mean image as the template."""
+    half = len(absent) // 2
+    template = np.concatenate(present[:half]).mean(axis=0) - np.concatenate(absent[:half]).mean(axis=0)
+    return _trial(absent[half:], present[half:], template.astype(np.float64))
+
+
+def _trial(absent: Sequence[Array], present: Sequence[Array], template: Array) -> Trial:
+    sites = np.array([len(responses) for responses in absent])
+    without, with_lesion = (np.concatenate(images) @ template for images in (absent, present))
     starts = np.cumsum(sites) - sites
     wins = [
         np.add.reduceat(
@@ -67,9 +92,9 @@ def hotelling_trial(absent: Sequence[Array], present: Sequence[Array]) -> Trial:
         )
         for r in map(np.sort, np.split(without, starts[1:]))
     ]
-    spread = np.sqrt((without.var() + with_lesion.var()) / 2)
-    d_prime = (with_lesion.mean() - without.mean()) / spread if spread else np.nan
-    return Trial(np.transpose(wins), sites, float(d_prime))
+    ratings = np.column_stack([without, with_lesion]) - without.mean()
+    moments = np.add.reduceat(np.stack([ratings, ratings**2], axis=1), starts)
+    return Trial(np.transpose(wins), sites, moments)
 
 
 def count_spots(error_hu: Array, within: Array, spot: Array, contrast_hu: float) -> int:

@@ -10,6 +10,8 @@ from tomolens.core.errors import TomolensError
 
 SOFT_TISSUE_HU = (-20.0, 200.0)
 _AUTOMATIC_SIDE_MM = 15.0
+_BONE_ABOVE_HU = 300.0
+_BONE_PENALTY = 4.0
 
 
 class Roi(NamedTuple):
@@ -41,6 +43,15 @@ def roi_statistics(hu: Hu, roi: Roi) -> tuple[float, float]:
     """Mean and sample standard deviation in HU, without clipping."""
     values = roi.of(hu).astype(np.float64)
     return float(values.mean()), float(values.std(ddof=1))
+
+
+def soft_tissue_roi(hu: Hu, size: int) -> Roi:
+    """The square of a slice with most soft tissue and least bone, or its middle if it has no soft tissue."""
+    smooth = ndimage.gaussian_filter(hu, 1.5)
+    soft = (smooth > SOFT_TISSUE_HU[0]) & (smooth < SOFT_TISSUE_HU[1])
+    worth = ndimage.uniform_filter(soft - _BONE_PENALTY * (smooth > _BONE_ABOVE_HU), size, mode="constant")
+    centre = divmod(int(worth.argmax()), hu.shape[1]) if soft.any() else (hu.shape[0] / 2, hu.shape[1] / 2)
+    return Roi.around(centre, size, hu.shape)
 
 
 def uniform_roi(hu: Hu, pixel_mm: tuple[float, float]) -> Roi:

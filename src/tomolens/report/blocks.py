@@ -1,6 +1,6 @@
 """The parts that a results page is made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 
@@ -26,9 +26,21 @@ class Table:
     caption: str = ""
 
 
+class Drawing(bytes):
+    """The PNG of a plot, which can also be had as SVG.
+
+    Attributes:
+        svg: Draws it, which takes as long again, so it is done only for a folder of results.
+        is_single_point: No curve has a second point, so a table says the same.
+    """
+
+    svg: Callable[[], bytes]
+    is_single_point: bool = False
+
+
 @dataclass(frozen=True)
 class Figure:
-    """A picture. `name` is its file stem."""
+    """A picture. `name` is its file stem, and `png` may be a `Drawing`."""
 
     name: str
     title: str

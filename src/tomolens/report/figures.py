@@ -1,4 +1,4 @@
-"""Plots and panels of slices as PNG bytes. No pyplot, so no state is shared with a user's plots."""
+"""Plots and panels of slices as PNG and SVG. No pyplot, so no state is shared with a user's plots."""
 
 import io
 import math
@@ -6,12 +6,15 @@ import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.patches import Circle
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
@@ -21,10 +24,12 @@ from tomolens.core.arrays import Array
 from tomolens.core.geometry import Geometry
 from tomolens.metrics.profiles import Line
 from tomolens.metrics.regions import Roi
+from tomolens.report.blocks import Drawing
 from tomolens.report.planes import Hanging
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
+_REGION, _LINE = "#ffd23f", "#00e0ff"
 _INK, _FAINT = "#222831", "#dfe3e8"
 _DPI = 170
 _MARKED_UP_TO_POINTS = 12
@@ -48,7 +53,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Plot:
-    """One pair of axes. The curves' x may be numbers or names."""
+    """One pair of axes. The curves' x may be numbers or names. A dotted line marks `level`."""
 
     curves: Sequence[Curve]
     x_label: str
@@ -56,16 +61,36 @@ class Plot:
     title: str = ""
     log_x: bool = False
     log_y: bool = False
+    level: float | None = None
 
 
-def line_plot(*plots: Plot) -> bytes:
-    """One or more plots in a grid, over one legend in which a repeated label appears once."""
+@dataclass(frozen=True)
+class RegionMap:
+    """A (row, column) image with regions. Each of `rings` is a (row, column) centre and radii, in pixels."""
+
+    title: str
+    hu: Array
+    squares: Sequence[Roi] = ()
+    rings: Sequence[tuple[tuple[float, ...], Array]] = ()
+
+
+def line_plot(*plots: Plot) -> Drawing:
+    """One or more plots in a grid, over one legend.
+
+    Plots share the axes that they label alike, and curves with the same label have the same colour.
+    """
     figure, grid = _grid(len(plots), 3, (6.8, 4.0) if len(plots) == 1 else (3.9, 3.4))
+    curves = [curve for plot in plots for curve in plot.curves]
+    labels = dict.fromkeys(curve.label for curve in curves if not curve.baseline)
+    # Once the colours run out, they come again with another kind of line.
+    looks = dict(zip(labels, cycle([(colour, line) for line in ("-", "-.") for colour in _COLOURS])))
     handles = {}
+    _share_axes(grid, plots)
     for axes, plot in zip(grid, plots, strict=True):
-        colours = cycle(_COLOURS)
+        if plot.level is not None:
+            axes.axhline(plot.level, color=_INK, ls=":", lw=0.9)
         for curve in plot.curves:
-            colour, style, layer = (_INK, "--", 3) if curve.baseline else (next(colours), "-", 2)
+            colour, style, layer = (_INK, "--", 3) if curve.baseline else (*looks[curve.label], 2)
             x, y = np.asarray(curve.x), np.asarray(curve.y, float)
             x = np.array([_literal(name) for name in x]) if x.dtype.kind == "U" else x
             marker = "o" if len(y) <= _MARKED_UP_TO_POINTS else ""
@@ -85,7 +110,30 @@ def line_plot(*plots: Plot) -> bytes:
             frameon=False,
             fontsize=9,
         )
-    return _png(figure)
+    drawing = _drawing(figure)
+    drawing.is_single_point = all(np.size(curve.y) <= 1 for curve in curves)
+    return drawing
+
+
+def region_maps(maps: Sequence[RegionMap], window_hu: tuple[float, float]) -> Drawing:
+    """Images as they are stored, with axes that count rows and columns, so that a region can be placed."""
+    figure, grid = _grid(len(maps), 2, (4.8, 4.9))
+    for axes, one in zip(grid, maps, strict=True):
+        axes.imshow(one.hu, "gray", vmin=window_hu[0], vmax=window_hu[1])
+        for square in one.squares:
+            axes.plot(*_outline(square).T, color=_REGION, lw=0.9)
+        for number, ((row, column), radii) in enumerate(one.rings, 1):
+            for radius in radii:
+                axes.add_patch(Circle((column, row), radius, fill=False, color=_LINE, lw=0.7))
+            label = axes.text(
+                column + 0.8 * max(radii), row - 0.8 * max(radii), str(number), size=9, color="white"
+            )
+            label.set_path_effects([withStroke(linewidth=2.5, foreground="black")])
+        axes.set_title(f"{one.title} ({window_hu[0]:.0f} to {window_hu[1]:.0f} HU)", fontsize=10, color=_INK)
+        axes.set_xlabel("Column", fontsize=9, color=_INK)
+        axes.set_ylabel("Row", fontsize=9, color=_INK)
+        axes.tick_params(labelsize=8, colors=_INK)
+    return _drawing(figure)
 
 
 def slice_panels(
@@ -96,7 +144,7 @@ def slice_panels(
     roi: Roi | None = None,
     line: Line | None = None,
     differences: bool = False,
-) -> bytes:
+) -> Drawing:
     """Titled (row, column) slices, hung as radiologists hang them, with a scale bar and a colour bar.
 
     `zoom` is the part to show. `roi` and `line` are drawn on the first panel.
@@ -125,15 +173,15 @@ def slice_panels(
         axes.spines[:].set_color(_FAINT)
         axes.set_title(_literal(textwrap.fill(title, 34)), fontsize=10, color=_INK)
     if roi:
-        grid[0].plot(*to_screen.transform(_outline(roi)).T, color="#ffd23f", lw=1.2)
+        grid[0].plot(*to_screen.transform(_outline(roi)).T, color=_REGION, lw=1.2)
     if line:
-        grid[0].plot(*to_screen.transform(np.reshape(line, (2, 2))[:, ::-1]).T, color="#00e0ff", lw=1.2)
+        grid[0].plot(*to_screen.transform(np.reshape(line, (2, 2))[:, ::-1]).T, color=_LINE, lw=1.2)
     _annotate(grid[0], hanging, right - left, on_dark=not differences)
     bar = figure.colorbar(image, ax=grid, shrink=0.85 * height / figure.get_figheight(), aspect=25, pad=0.015)
     bar.ax.set_title("HU", fontsize=8, color=_INK)
     bar.ax.tick_params(labelsize=8, colors=_INK)
     bar.ax.spines[:].set_color(_FAINT)
-    return _png(figure)
+    return _drawing(figure)
 
 
 def _grid(
@@ -144,6 +192,16 @@ def _grid(
     inches = (columns * cell_inches[0] + extra_width, rows * cell_inches[1])
     figure = Figure(inches, layout=ConstrainedLayoutEngine(w_pad=0.07, h_pad=0.07))
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def _share_axes(grid: Sequence[Axes], plots: Sequence[Plot]) -> None:
+    first_x: dict[tuple[str, bool], Axes] = {}
+    first_y: dict[tuple[str, bool], Axes] = {}
+    for axes, plot in zip(grid, plots, strict=True):
+        if plot.x_label and first_x.setdefault((plot.x_label, plot.log_x), axes) is not axes:
+            axes.sharex(first_x[plot.x_label, plot.log_x])
+        if plot.y_label and first_y.setdefault((plot.y_label, plot.log_y), axes) is not axes:
+            axes.sharey(first_y[plot.y_label, plot.log_y])
 
 
 def _dress(axes: Axes, plot: Plot) -> None:
@@ -187,10 +245,19 @@ def _literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _png(figure: Figure) -> bytes:
+def _drawing(figure: Figure) -> Drawing:
+    drawing = Drawing(_encode(figure, "png", {"Software": None}))
+    # The layout is settled, and working it out is much of the time that drawing takes.
+    figure.set_layout_engine("none")
+    drawing.svg = partial(_encode, figure, "svg", {"Creator": None, "Date": None})
+    return drawing
+
+
+def _encode(figure: Figure, form: str, metadata: dict[str, None]) -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    # With a fixed salt, the same figure gives the same SVG.
+    with warnings.catch_warnings(), rc_context({"svg.hashsalt": "tomolens"}):
         # The bundled font lacks some scripts. The tables beside a figure show such names in full.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": None})
+        figure.savefig(buffer, format=form, dpi=_DPI, metadata=metadata)
     return buffer.getvalue()

@@ -18,14 +18,14 @@ from tomolens.simulate.projection import ramp_noise
 TYPICAL_NOISE = NoiseModel(level_hu=12.0)
 _MEASURABLE_HU = 1.0
 _SOFT_TISSUE_HU = (-200, 300)
-_PATCH, _BLOCK = 32, 8
+PATCH, _BLOCK = 32, 8
 _FEWEST_PATCHES, _MOST_PATCHES = 6, 48
 _SAMPLED_SLICES = 7
 # With larger pixels no patch is free of anatomy, which would be taken for noise.
 _COARSEST_MM = 2.0
 
-_TAPER = np.outer(*[np.hanning(_PATCH + 2)[1:-1]] * 2).astype(np.float32)
-_RING = np.rint(_PATCH * np.hypot(fft.fftfreq(_PATCH)[:, None], fft.rfftfreq(_PATCH))).ravel()
+_TAPER = np.outer(*[np.hanning(PATCH + 2)[1:-1]] * 2).astype(np.float32)
+_RING = np.rint(PATCH * np.hypot(fft.fftfreq(PATCH)[:, None], fft.rfftfreq(PATCH))).ravel()
 _RINGS = (np.minimum(_RING, 22)[:, None] == np.arange(len(KERNEL_FREQUENCIES))).astype(np.float32)
 
 
@@ -45,12 +45,12 @@ def estimate_noise(scan: Scan) -> NoiseModel:
 
 def slice_noise(hu: Hu, pixel_mm: float, ramp: Hu) -> NoiseModel | None:
     """The noise of a (row, column) slice, given `ramp_noise` for it. None if it cannot be measured."""
-    rows, columns = _flat_patches(hu)
+    rows, columns = flat_patches(hu)
     if len(rows) < _FEWEST_PATCHES or pixel_mm > _COARSEST_MM:
         return None
     log_gain = np.log(_ring_power(hu, rows, columns) / _ring_power(ramp, rows, columns)).mean(axis=0) / 2
     # Anatomy swamps the lowest frequencies. There a kernel is close to a Gaussian, so it is extrapolated.
-    first = int(np.clip(round(0.27 * pixel_mm * _PATCH), 3, 8))
+    first = int(np.clip(round(0.27 * pixel_mm * PATCH), 3, 8))
     trusted, squared = slice(first, first + 5), KERNEL_FREQUENCIES**2
     slope = np.polyfit(squared[trusted], log_gain[trusted], 1)[0]
     fall = np.clip(-slope * squared[first], -0.5, 1.0)
@@ -60,10 +60,10 @@ def slice_noise(hu: Hu, pixel_mm: float, ramp: Hu) -> NoiseModel | None:
     return NoiseModel(level_hu, tuple(gain / gain[0])) if level_hu > _MEASURABLE_HU else None
 
 
-def _flat_patches(hu: Hu) -> tuple[Array, Array]:
+def flat_patches(hu: Hu) -> tuple[Array, Array]:
     """First rows and columns of the flattest patches that are soft tissue throughout."""
     rows, columns = (size // _BLOCK for size in hu.shape)
-    span = _PATCH // _BLOCK
+    span = PATCH // _BLOCK
     if min(rows, columns) < span:
         return np.empty(0, int), np.empty(0, int)
     blocks = block_means(hu[: rows * _BLOCK, : columns * _BLOCK], _BLOCK)
@@ -77,6 +77,6 @@ def _flat_patches(hu: Hu) -> tuple[Array, Array]:
 
 def _ring_power(image: Hu, rows: Array, columns: Array) -> Array:
     """(patch, ring) spectral power."""
-    patches = sliding_window_view(image, (_PATCH, _PATCH))[rows, columns]
+    patches = sliding_window_view(image, (PATCH, PATCH))[rows, columns]
     spectra = fft.rfft2((patches - patches.mean((1, 2), keepdims=True)) * _TAPER)
     return np.abs(spectra.reshape(len(rows), -1)) ** 2 @ _RINGS + 1e-12

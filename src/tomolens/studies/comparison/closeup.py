@@ -11,13 +11,15 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.padding import without_padding
 from tomolens.core.scan import Scan
-from tomolens.metrics.conventions import clipped_pair
 from tomolens.metrics.profiles import Line, Profile, fwhm_mm, line_across_peak, line_profile
-from tomolens.metrics.regions import Roi, roi_statistics, uniform_roi
+from tomolens.metrics.regions import Roi, roi_statistics, soft_tissue_roi, uniform_roi
 from tomolens.report.blocks import Figure
 
 REFERENCE = "Reference"
 _ZOOM_MM = 70.0
+# The scale of a difference picture covers this percentile of the differences within the body.
+_SCALE_PERCENTILE = 99
+_BODY_ABOVE_HU = -300.0
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,16 @@ class Closeup:
         line = placement.profile or line_across_peak(hu)
         # Refuses a user's bad places before any arithmetic on them, and before any method has run.
         cls(reference.geometry, index, roi, roi, line).measure(hu)
-        centre, size = (roi.row + roi.size / 2, roi.column + roi.size / 2), roi.size
-        if line and not placement.roi:
-            ends = np.reshape(line, (2, 2))
-            centre, size = tuple(ends.mean(axis=0)), math.ceil(math.dist(*ends))
-        zoom = Roi.around(centre, max(size, round(_ZOOM_MM / max(pixel_mm))), hu.shape)
+        size = round(_ZOOM_MM / max(pixel_mm))
+        if placement.roi:
+            zoom = Roi.around(
+                (roi.row + roi.size / 2, roi.column + roi.size / 2), max(size, roi.size), hu.shape
+            )
+        elif placement.profile:
+            ends = np.reshape(placement.profile, (2, 2))
+            zoom = Roi.around(tuple(ends.mean(axis=0)), max(size, math.ceil(math.dist(*ends))), hu.shape)
+        else:
+            zoom = soft_tissue_roi(hu, size)
         return cls(reference.geometry, index, roi, zoom, line)
 
     def measure(self, hu: Hu) -> dict[str, float]:
@@ -66,10 +73,14 @@ class Closeup:
         """`slices` holds each method's slice and `REFERENCE`'s; `where` names the slice in the captions."""
         from tomolens.report.figures import Curve, Plot, line_plot, slice_panels
 
-        pairs = {name: clipped_pair(slices[REFERENCE], hu, window_hu) for name, hu in slices.items()}
-        errors = {name: other - reference for name, (reference, other) in pairs.items() if name != REFERENCE}
-        limit_hu = max(1, *(math.ceil(4 * np.sqrt(np.mean(error**2))) for error in errors.values()))
         filled = {name: without_padding(hu)[0] for name, hu in slices.items()}
+        reference, padding = without_padding(slices[REFERENCE])
+        errors = {
+            name: np.where(padding, 0, hu - reference) for name, hu in filled.items() if name != REFERENCE
+        }
+        body = reference >= min(_BODY_ABOVE_HU, reference.max())
+        largest_hu = max(np.percentile(np.abs(error[body]), _SCALE_PERCENTILE) for error in errors.values())
+        limit_hu = max(1, math.ceil(largest_hu))
         annotations = f"{where}. Yellow: the ROI." + (" Blue: the profile's line." if self.line else "")
         whole, zoomed = (
             slice_panels(filled, self.geometry, window_hu, zoom, self.roi, self.line)
@@ -82,7 +93,8 @@ class Closeup:
                 "difference",
                 "Difference from the reference",
                 slice_panels(errors, self.geometry, (-limit_hu, limit_hu), differences=True),
-                f"{where}, after clipping to the window. Anatomy that shows here has been changed.",
+                f"{where}: each image less the reference, in HU, with no window applied. Noise shows as "
+                "grain. The outline of an organ or a bone means that it was blurred, moved or changed.",
             ),
         ]
         if self.line:

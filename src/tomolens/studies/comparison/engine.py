@@ -8,16 +8,14 @@ import numpy as np
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.parallel import ordered_map, thread_count, track
-from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
-from tomolens.core.units import require_hu
 from tomolens.datasets.cohort import Case
-from tomolens.datasets.pairs import align
 from tomolens.metrics.conventions import RED_CNN, Convention
 from tomolens.metrics.fsim import fsim
 from tomolens.metrics.image import psnr, rmse_hu, ssim
 from tomolens.studies.comparison.closeup import REFERENCE, Closeup, Placement
 from tomolens.studies.comparison.results import Comparison, SliceId
+from tomolens.studies.comparison.texture import FlatTissue
 from tomolens.studies.comparison.timing import Stopwatch
 
 _SCORES = {"psnr": psnr, "ssim": ssim, "fsim": fsim, "rmse_hu": rmse_hu}
@@ -45,6 +43,7 @@ def compare_methods(
             f"A comparison needs a case, a method (none named {REFERENCE!r}), and 0 or more repeats."
         )
     closeups = [Closeup.choose(case.reference, placement or Placement()) for case in cases]
+    tissues = [FlatTissue.choose(case.reference) for case in cases]
     pictured = len(cases) // 2
     slices = [SliceId(case.patient, case.name, at + 1) for case in cases for at in range(len(case.reference))]
     records: dict[str, list[dict[str, float]]] = {REFERENCE: []}
@@ -52,6 +51,9 @@ def compare_methods(
     for number, (case, closeup) in enumerate(zip(cases, closeups, strict=True)):
         hu = case.reference.slice(closeup.index)
         records[REFERENCE].append(closeup.measure(hu))
+        records[REFERENCE] += [
+            tissues[number].measure(at, case.reference.slice(at)) for at in tissues[number].corners
+        ]
         if number == pictured:
             pictures[REFERENCE] = hu
 
@@ -65,6 +67,7 @@ def compare_methods(
             for result in _scored(case, name, method, convention, repeats)
         )
         for number, index, hu, scores in track(stream, f"Scoring {name}", len(slices)):
+            scores |= tissues[number].measure(index, hu)
             if index == closeups[number].index:
                 scores |= closeups[number].measure(hu)
                 if number == pictured:
@@ -119,28 +122,3 @@ def _scored(
         if repeats:
             computed.update({index: watch.timed(output.slice, index) for index in batch})
         yield from ordered_map(score, batch)
-
-
-def compare_scans(
-    reference: Scan,
-    others: Mapping[str, Scan],
-    convention: Convention = RED_CNN,
-    placement: Placement | None = None,
-) -> Comparison:
-    """Score each named scan, matched to the reference by position. One that does not line up is refused."""
-    reference = as_acquired(reference)
-    _lined_up(REFERENCE, reference, reference)
-    methods = {name: _giving(_lined_up(name, scan, reference)) for name, scan in others.items()}
-    return compare_methods([Case("1", "the scan", reference, reference)], methods, convention, placement, 0)
-
-
-def _lined_up(name: str, scan: Scan, reference: Scan) -> Scan:
-    try:
-        require_hu(scan)
-        return align(reference, scan)[1]
-    except TomolensError as error:
-        raise TomolensError(f"{name}: {error}") from error
-
-
-def _giving(scan: Scan) -> Method:
-    return lambda _: scan

@@ -1,25 +1,34 @@
 """A finished comparison, as numbers, tables and figures."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tomolens.core.arrays import Array, Hu
+from tomolens.core.errors import several
 from tomolens.metrics import intervals
 from tomolens.metrics.conventions import Convention
 from tomolens.metrics.intervals import Interval, finite_mean
-from tomolens.report.blocks import Block, Cell, Figure, Table
+from tomolens.report.blocks import Block, Cell, Figure, Table, Text
+from tomolens.studies.comparison import texture
 from tomolens.studies.comparison.closeup import REFERENCE, Closeup
 
 _BY_SLICE = {"psnr": "PSNR (dB)", "ssim": "SSIM", "fsim": "FSIM", "rmse_hu": "RMSE (HU)"}
 _BY_CASE = {"roi_mean_hu": "ROI mean (HU)", "roi_sd_hu": "ROI SD (HU)", "fwhm_mm": "FWHM (mm)"}
+_NOISE = {"noise_hu": "Noise (HU)", "noise_frequency_per_mm": "Noise frequency (1/mm)"}
 # Each measure's key, and its heading.
-MEASURES = {**_BY_SLICE, **_BY_CASE, "seconds": "Time (s/slice)"}
+MEASURES = {**_BY_SLICE, **_BY_CASE, **_NOISE, "seconds": "Time (s/slice)"}
 _LIMITS = ("95% low", "95% high")
+_BETTER = (
+    "Higher PSNR, SSIM and FSIM are better, and lower RMSE. For noise, its frequency, the ROI and FWHM, "
+    "nearest to the reference is best."
+)
+# Below these shares of the reference's noise and mean frequency, an image looks waxy.
+_WAXY_NOISE, _WAXY_FREQUENCY = 0.8, 0.85
 
 
 class SliceId(NamedTuple):
@@ -36,9 +45,10 @@ class Comparison:
 
     Attributes:
         values: By method, then by key of `MEASURES`. The four scores have a value for each of `slices`,
-            the rest one for each case. `REFERENCE` is there too, with its ROI statistics and FWHM.
+            the noise for a few of them, and the rest one for each case. `REFERENCE` has all but the scores.
         closeups: Where each case was looked at.
         pictures: Every method's slice at `closeups[pictured]`.
+        grid_note: Says so if the scans had to be averaged onto one grid.
     """
 
     convention: Convention
@@ -48,6 +58,7 @@ class Comparison:
     closeups: list[tuple[SliceId, Closeup]]
     pictured: int
     pictures: dict[str, Hu]
+    grid_note: str = ""
 
     @property
     def methods(self) -> list[str]:
@@ -56,12 +67,12 @@ class Comparison:
     @property
     def caption(self) -> str:
         """How the scores were measured, for any table made from them."""
-        counts = f"{_some(len(self.slices), 'slice')} of {_some(len(set(self._patients)), 'patient')}"
+        counts = f"{several(len(self.slices), 'slice')} of {several(len(set(self._patients)), 'patient')}"
         text = f"{self.convention.description} Means over {counts}."
         for name in self.methods:
             equal = int(np.isinf(self.values[name]["psnr"]).sum())
             if 0 < equal < len(self.slices):
-                text += f" The PSNR of {name} leaves out {_some(equal, 'slice')} on which it is infinite."
+                text += f" The PSNR of {name} leaves out {several(equal, 'slice')} on which it is infinite."
         return text
 
     def mean(self, method: str, measure: str) -> float:
@@ -81,16 +92,45 @@ class Comparison:
 
     def blocks(self) -> list[Block]:
         """Everything, in the order for a page."""
-        return [*self.overview(), *self.figures(), *self.details()]
+        return [Text("Conclusion", self.conclusion()), *self.overview(), *self.figures(), *self.details()]
+
+    def conclusion(self) -> list[str]:
+        """Which method is nearest to the reference by PSNR, and which by its noise."""
+        best, *rest = sorted(self.methods, key=lambda name: -self.mean(name, "psnr"))
+        psnr = self.mean(best, "psnr")
+        if psnr == math.inf:
+            first = f"{best} equals the reference within the window."
+        elif rest:
+            lead = self.difference(best, rest[0], "psnr")
+            doubt = ", but that is within chance" if lead.low <= 0 else ""
+            first = (
+                f"{best} has the highest PSNR: {psnr:.2f} dB, or {lead.value:.2f} dB above {rest[0]}{doubt}."
+            )
+        else:
+            first = f"{best} has a PSNR of {psnr:.2f} dB."
+        return [first, *self._on_noise(best), *filter(None, [self.grid_note])]
+
+    def with_names(self, names: Mapping[str, str]) -> Self:
+        """The same results, with these methods renamed."""
+        return replace(
+            self,
+            values={names.get(name, name): values for name, values in self.values.items()},
+            pictures={names.get(name, name): hu for name, hu in self.pictures.items()},
+        )
 
     def overview(self) -> list[Table]:
         """The short tables: means, their intervals, and paired differences."""
-        keys = [*_BY_SLICE, "roi_sd_hu", "fwhm_mm", *(["seconds"] if self.repeats else [])]
+        keys = [*_BY_SLICE, "roi_sd_hu", "fwhm_mm", *_NOISE, *(["seconds"] if self.repeats else [])]
         rows: list[list[Cell]] = [[name, *(self.mean(name, key) for key in keys)] for name in self.methods]
-        rows.append([REFERENCE, *(self.mean(REFERENCE, key) if key in _BY_CASE else None for key in keys)])
-        caption = f"{self.caption} The ROI and FWHM are from one slice of each scan, without clipping."
+        rows.append(
+            [REFERENCE, *(self.mean(REFERENCE, key) if key in _BY_CASE | _NOISE else None for key in keys)]
+        )
+        caption = (
+            f"{_BETTER} {self.caption} The ROI and FWHM are from one slice of each scan, without clipping. "
+            f"{texture.METHOD}"
+        )
         if self.repeats:
-            caption += f" Time is by the wall clock, over {_some(self.repeats, 'run')} after a warm-up."
+            caption += f" Time is by the wall clock, over {several(self.repeats, 'run')} after a warm-up."
         tables = [Table("summary", "Summary", ["Method", *_headings(keys)], rows, caption)]
 
         how = f"{self.caption} One slice gives no interval."
@@ -156,6 +196,26 @@ class Comparison:
         window_hu = self.convention.window_hu if self.convention.range_hu < 4000 else (-1000, 1000)
         return closeup.figures(self.pictures, window_hu, label)
 
+    def _on_noise(self, best: str) -> list[str]:
+        noise = {name: np.array([self.mean(name, key) for key in _NOISE]) for name in self.values}
+        # Under 1 HU there is no noise to compare.
+        if not (noise[REFERENCE][0] >= 1 and noise[best][0] > 0):
+            return []
+        shares = {name: noise[name] / noise[REFERENCE] for name in self.methods}
+        level, frequency = shares[best]
+        waxy = ", so it looks waxy" if level < _WAXY_NOISE and frequency < _WAXY_FREQUENCY else ""
+        sentences = [
+            f"In flat tissue it has {level:.0%} of the reference's noise, at {frequency:.0%} of its mean "
+            f"frequency{waxy}."
+        ]
+        nearest = min(shares, key=lambda name: np.abs(np.log(np.fmax(shares[name], 1e-3))).sum())
+        if nearest != best:
+            level, frequency = shares[nearest]
+            sentences.append(
+                f"The noise of {nearest} is more like the reference's, at {level:.0%} and {frequency:.0%}."
+            )
+        return sentences
+
     @property
     def _patients(self) -> list[str]:
         return [where.patient for where in self.slices]
@@ -163,10 +223,6 @@ class Comparison:
 
 def _headings(keys: Iterable[str]) -> list[str]:
     return [MEASURES[key] for key in keys]
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _spaced(numbers: Iterable[float]) -> str:

@@ -4,12 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.grids import section
 from tomolens.core.scan import Scan
-from tomolens.metrics.observer import Trial, count_spots, hotelling_trial, laguerre_gauss
+from tomolens.metrics.observer import (
+    CHANNEL_WIDTH_MM,
+    Trial,
+    count_spots,
+    hotelling_trial,
+    laguerre_gauss,
+    non_prewhitening_trial,
+)
 from tomolens.simulate.lesions import disc
 from tomolens.studies.quality.lesions import scatter
 from tomolens.studies.quality.process import Process, on_grid_of
@@ -20,15 +26,19 @@ TARGET_MM = 5.0
 SIZES_MM = (2.0, 3.0, 5.0, 8.0, 12.0)
 SIZES_CONTRAST_HU = -30.0
 SPOT_CONTRAST_HU = 15.0
-_CHANNEL_WIDTH_MM = 6.0
 _SIZED_SLICES = 16
 
 
 @dataclass(frozen=True)
 class LesionResult:
-    """`kept` is the share of contrast by diameter in mm; spots are counted per 100 cm2."""
+    """Attributes:
+    trial, non_prewhitening: How the Hotelling observer did, and how the other.
+    kept: The share of contrast, by diameter in mm.
+    false_spots: Per 100 cm2.
+    """
 
     trial: Trial
+    non_prewhitening: Trial
     kept: dict[float, float]
     false_spots: float
 
@@ -56,15 +66,15 @@ class LesionTasks:
         self._sizes = scatter(room_for_sizes[:_SIZED_SLICES], SIZES_MM, pixel_mm, rng, SCANNER_BLUR_MM)
         self._truth, self._room = truth, room
         self._area_cm2 = sum(int(allowed.sum()) for allowed in room) * pixel_mm**2 / 100
-        offsets_mm = np.arange(-self.targets.reach, self.targets.reach + 1) * pixel_mm
-        self._channels = laguerre_gauss(np.hypot(offsets_mm[:, None], offsets_mm), _CHANNEL_WIDTH_MM)
+        self._channels = laguerre_gauss(self.targets.radius_mm(pixel_mm), CHANNEL_WIDTH_MM)
         radius = round(TARGET_MM / 2 / pixel_mm)
         self._spot = disc((2 * radius + 1,) * 2, (radius, radius), TARGET_MM, pixel_mm)
 
     def measure(self, process: Process, noisy: Scan, absent: Hu) -> LesionResult:
         """`absent` is process(noisy) on the input's grid."""
         present = on_grid_of(noisy, process(self.targets.added_to(noisy, self.target_hu)))
-        trial = hotelling_trial(self._responses(absent), self._responses(present))
+        pixels = self.targets.patches(absent), self.targets.patches(present)
+        trial = hotelling_trial(*([sites @ self._channels for sites in images] for images in pixels))
 
         few = first_slices(noisy, len(self._sizes.layer))
         sized = on_grid_of(few, process(self._sizes.added_to(few, SIZES_CONTRAST_HU)))
@@ -72,14 +82,7 @@ class LesionTasks:
 
         images = zip(absent, self._truth, self._room, strict=True)
         spots = sum(count_spots(hu - truth, room, self._spot, SPOT_CONTRAST_HU) for hu, truth, room in images)
-        return LesionResult(trial, kept, 100 * spots / self._area_cm2)
-
-    def _responses(self, images: Hu) -> list[Array]:
-        side, reach = len(self._channels), self.targets.reach
-        return [
-            np.tensordot(sliding_window_view(hu, (side, side))[tuple((sites - reach).T)], self._channels)
-            for hu, sites in zip(images, self.targets.sites, strict=True)
-        ]
+        return LesionResult(trial, non_prewhitening_trial(*pixels), kept, 100 * spots / self._area_cm2)
 
 
 def first_slices(scan: Scan, count: int) -> Scan:

@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import Literal
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from tomolens.core.arrays import Array, Hu
@@ -43,6 +44,19 @@ class Lesions:
 
     def added_to(self, scan: Scan, contrast_hu: float) -> Scan:
         return replace(scan, voxels=scan.hu + np.float32(contrast_hu) * self.layer)
+
+    def patches(self, images: Hu) -> list[Array]:
+        """For each image, the (site, pixel) values of its sites' squares."""
+        side = 2 * self.reach + 1
+        return [
+            sliding_window_view(hu, (side, side))[tuple((sites - self.reach).T)].reshape(-1, side * side)
+            for hu, sites in zip(images, self.sites, strict=True)
+        ]
+
+    def radius_mm(self, pixel_mm: float) -> Array:
+        """(pixel,): the distance of each pixel of a site's square from its centre."""
+        offsets_mm = np.arange(-self.reach, self.reach + 1) * pixel_mm
+        return np.hypot(offsets_mm[:, None], offsets_mm).ravel()
 
     def kept(self, change_hu: Hu, contrast_hu: float) -> dict[float, float]:
         """By diameter: the mean change over the whole of the discs, as a share of what was inserted."""

@@ -17,7 +17,7 @@ _FREQUENCY = "Spatial frequency (1/mm)"
 
 def figures(quality: "Quality") -> list[Figure]:
     labels = ("Unprocessed", quality.name)
-    spectra, transfers, detection, kept = [], [], [], []
+    spectra, transfers, kept = [], [], []
     for dose, pair in quality.phantom.items():
         curves = [
             Curve(label, arm.spectrum.frequency_per_mm, arm.spectrum.power_hu2_mm2, baseline=arm is pair[0])
@@ -34,11 +34,6 @@ def figures(quality: "Quality") -> list[Figure]:
         transfers.append(Plot(curves, _FREQUENCY, "Task transfer function", f"{dose:.0%} dose"))
 
     for background, by_dose in quality.lesions.items():
-        percent, curves = 100 * np.array(list(by_dose)), []
-        for at, label in enumerate(labels):
-            auc, low, high = np.transpose([pair[at].trial.auc() for pair in by_dose.values()])
-            curves.append(Curve(label, percent, auc, (low, high), baseline=at == 0))
-        detection.append(Plot(curves, "Dose (%)", "AUC", background.capitalize()))
         curves = [Curve(labels[0], SIZES_MM, np.ones(len(SIZES_MM)), baseline=True)]
         curves += [
             Curve(f"{dose:.0%} dose", SIZES_MM, list(pair.processed.kept.values()))
@@ -51,7 +46,7 @@ def figures(quality: "Quality") -> list[Figure]:
             "noise-spectrum",
             "Noise power spectrum",
             line_plot(*spectra),
-            "Simulated phantom. Power that moves to the left is seen as blotchier noise.",
+            "Simulated phantom; lower is better. Power that moves to the left is seen as blotchier noise.",
         ),
         Figure(
             "transfer",
@@ -59,8 +54,10 @@ def figures(quality: "Quality") -> list[Figure]:
             line_plot(*transfers),
             f"Simulated inserts after {quality.name}, by contrast. A curve below the dashed one is blurrier.",
         ),
-        Figure("auc", "Detectability by dose", line_plot(*detection), "Simulated lesions; 95% intervals."),
         Figure(
-            "kept", "Contrast kept by size", line_plot(*kept), f"Simulated {SIZES_CONTRAST_HU:g} HU lesions."
+            "kept",
+            "Contrast kept by size",
+            line_plot(*kept),
+            f"Simulated {SIZES_CONTRAST_HU:g} HU lesions; 1 is best.",
         ),
     ]

@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tomolens.metrics.detectability import HOTELLING, NPW
 from tomolens.models.card import Score
 from tomolens.report.blocks import Block, Cell, Table, Text
 from tomolens.simulate.estimate import TYPICAL_NOISE
 from tomolens.studies.quality import anatomy, phantom
+from tomolens.studies.quality.dose import IN_ANATOMY, DoseAnswer, DoseSeries
 from tomolens.studies.quality.lesion_tasks import (
     SIZES_CONTRAST_HU,
     SPOT_CONTRAST_HU,
@@ -21,6 +24,8 @@ from tomolens.studies.quality.phantom import HIGH_CONTRAST_HU, PhantomResult
 Result = TypeVar("Result")
 _BOTH = ("Unprocessed", "Processed")
 _LOW_CONTRAST_HU = min(phantom.CONTRASTS_HU, key=abs)
+_SMALL_MM = 3.0
+_HIGHER_IS_BETTER = ("NPS", "TTF", "Detectability", "Contrast")
 _TARGET_HU = {"phantom": phantom.TARGET_HU, "anatomy": anatomy.TARGET_HU}
 _KEPT = f"contrast is the mean over the whole of a {SIZES_CONTRAST_HU:g} HU lesion"
 _SPOTS = f"a false spot is {TARGET_MM:g} mm wide and {SPOT_CONTRAST_HU:g} HU or more from the truth"
@@ -59,7 +64,7 @@ class Quality:
         return [
             Score(
                 name=name,
-                value=round(after, 4),
+                value=round(float(after), 4),
                 unit=unit,
                 method=f"{how}; {dose:.0%} dose. Unprocessed: {before:.4g}.",
             )
@@ -73,13 +78,40 @@ class Quality:
         from tomolens.studies.quality.plots import figures
 
         notes = [Text("Notes", self.notes)] if self.notes else []
-        return [*notes, *self.overview(), *figures(self), *self.details()]
+        opening: list[Block] = [Text("Conclusion", self.conclusion()), self.dose_answer.figure()]
+        return [*opening, *notes, *self.overview(), *figures(self), *self.details()]
+
+    @cached_property
+    def dose_answer(self) -> DoseAnswer:
+        series = []
+        for side, label in enumerate(("the unprocessed image", self.name)):
+            d_prime = {}
+            for dose, pair in self.lesions["phantom"].items():
+                trials = {HOTELLING: pair[side].trial, NPW: pair[side].non_prewhitening}
+                trials |= {IN_ANATOMY: self.anatomy[dose][side].trial} if self.anatomy else {}
+                d_prime[100 * dose] = {observer: trial.d_prime_draws() for observer, trial in trials.items()}
+            series.append(DoseSeries(label, d_prime))
+        highest = max(self.phantom)
+        full_dose = "full dose" if highest == 1 else f"{highest:.0%} dose"
+        method = f"The lesions are simulated discs of {TARGET_MM:g} mm, at known sites."
+        return DoseAnswer(series[0], series[1:], "%", full_dose, method)
+
+    def conclusion(self) -> list[str]:
+        """The answer on dose, and what the process does to noise and to a small lesion."""
+        dose = min(self.phantom)
+        before, after = self.phantom[dose]
+        return [
+            *self.dose_answer.conclusion(),
+            f"In the simulated phantom at {dose:.0%} dose, the noise goes from "
+            f"{before.spectrum.level_hu:.3g} to {after.spectrum.level_hu:.3g} HU, and a {_SMALL_MM:g} mm "
+            f"lesion keeps {after.lesions.kept[_SMALL_MM]:.0%} of its contrast.",
+        ]
 
     def overview(self) -> list[Table]:
-        """The headline measures, and detectability with its intervals."""
+        """The answer on dose, the headline measures, and detectability with its intervals."""
         headlines = zip(*map(self._headlines, self.phantom), strict=True)
         summary: list[list[Cell]] = [
-            [name, unit, dose, *values]
+            [name, unit, dose, *values, "higher" if name.startswith(_HIGHER_IS_BETTER) else "lower"]
             for by_dose in headlines
             for dose, (name, unit, _, values) in zip(self.phantom, by_dose, strict=True)
         ]
@@ -97,13 +129,18 @@ class Quality:
             f"A channelised Hotelling observer seeks a simulated {TARGET_MM:g} mm lesion at a known site: "
             f"{phantom.TARGET_HU:g} HU in the phantom, {anatomy.TARGET_HU:g} HU in anatomy. It is trained on "
             "half of the images and tested on the rest. Intervals resample the test images, in pairs for the "
-            "change."
+            "change. Higher is better."
         )
         caption = f"{_PHANTOM}; {_KEPT}; {_SPOTS}."
         columns = ["Background", "Dose", "Image", "AUC", "95% low", "95% high", "d'", "Test sites"]
         return [
+            self.dose_answer.table(),
             Table(
-                "summary", f"Summary for {self.name}", ["Measure", "Unit", "Dose", *_BOTH], summary, caption
+                "summary",
+                f"Summary for {self.name}",
+                ["Measure", "Unit", "Dose", *_BOTH, "Better"],
+                summary,
+                caption,
             ),
             Table("detectability", "Low-contrast detectability", columns, rows, observer),
         ]
@@ -129,14 +166,16 @@ class Quality:
                 "Resolution",
                 ["Dose", "Contrast (HU)", *(f"{label} (1/mm)" for label in _BOTH), "Ratio"],
                 resolution,
-                f"The task transfer function's 50% frequency, at the edge of round inserts. {_PHANTOM}.",
+                f"The task transfer function's 50% frequency, at the edge of round inserts. Higher is "
+                f"sharper. {_PHANTOM}.",
             ),
             Table(
                 "accuracy",
                 "HU accuracy",
                 ["Dose", "True value (HU)", *(f"{label} error (HU)" for label in _BOTH)],
                 accuracy,
-                f"The mean within each insert, and of the background, less its true value. {_PHANTOM}.",
+                f"The mean within each insert, and of the background, less its true value. Zero is best. "
+                f"{_PHANTOM}.",
             ),
             Table(
                 "contrast",

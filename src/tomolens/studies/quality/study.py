@@ -16,12 +16,17 @@ from tomolens.tasks.base import ImageJob, Job
 logger = logging.getLogger(__name__)
 
 DOSES = (1.0, 0.5, 0.25)
+IMAGES = 64
 _LOWEST_DOSE = 0.05
-_IMAGES = (4, 1000)
+_IMAGE_LIMITS = (4, 1000)
 
 
 def measure_quality(
-    process: Process, name: str, scan: Scan | None = None, doses: Sequence[float] = DOSES, images: int = 64
+    process: Process,
+    name: str,
+    scan: Scan | None = None,
+    doses: Sequence[float] = DOSES,
+    images: int = IMAGES,
 ) -> Quality:
     """Measure `process` on the phantom, and in the anatomy of `scan` if there is one.
 
@@ -33,8 +38,10 @@ def measure_quality(
     """
     if not doses or not all(_LOWEST_DOSE <= dose <= 1 for dose in doses):
         raise TomolensError(f"Each dose is a fraction of the full dose, from {_LOWEST_DOSE} to 1.")
-    if not _IMAGES[0] <= images <= _IMAGES[1]:
-        raise TomolensError(f"The number of images must lie between {_IMAGES[0]} and {_IMAGES[1]}.")
+    if not _IMAGE_LIMITS[0] <= images <= _IMAGE_LIMITS[1]:
+        raise TomolensError(
+            f"The number of images must lie between {_IMAGE_LIMITS[0]} and {_IMAGE_LIMITS[1]}."
+        )
     anatomy = None if scan is None else Anatomy(scan)
     phantom = Phantom(images)
     notes = dict.fromkeys(() if scan is None else scan.notes)
@@ -68,6 +75,12 @@ def describe_settings(job: Job) -> str:
     """Such as "like-dose 4"; empty if the job has none."""
     settings = {name: value for name, value in job.settings().items() if value is not None}
     return ", ".join(f"{name.replace('_', '-')} {value:g}" for name, value in settings.items())
+
+
+def name_of(job: Job) -> str:
+    """Its model and settings, such as "denoise (like-dose 4)"."""
+    name, settings = job.models()[0].name, describe_settings(job)
+    return f"{name} ({settings})" if settings else name
 
 
 def _unchanged(scan: Scan) -> Scan:
