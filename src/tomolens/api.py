@@ -101,23 +101,44 @@ def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
     return simulate(_checked(scan), dose, seed).loaded()
 
 
-def find_nodules(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
+def find_nodules(
+    scan: Scan,
+    model: ModelChoice = None,
+    min_score: float | None = None,
+    *,
+    prior: Scan | None = None,
+    prior_findings: Detection | str | PathLike[str] | None = None,
+    days: float | None = None,
+) -> Detection:
     """Search the lungs of a chest scan for nodules.
 
     Args:
         model: A method's name, a run's folder or a `Model`, in place of the shipped one for its part.
         min_score: The threshold to keep, from 0 to 1. By default the model's own threshold.
+        prior: An earlier scan of this patient. Each finding then has a `change`.
+        prior_findings: That scan's result, or its folder. By default its lesions are found again.
+        days: From the earlier scan to this one. By default from their dates.
     """
-    from tomolens.tasks.nodules.inference import find_nodules
+    from tomolens.tasks.nodules import Nodules
 
-    return find_nodules(_checked(scan), model, min_score)
+    job = Nodules(min_score, model, prior=prior, prior_findings=prior_findings, days=days)
+    return job.run(_checked(scan))
 
 
-def find_bone_lesions(scan: Scan, model: ModelChoice = None, min_score: float | None = None) -> Detection:
+def find_bone_lesions(
+    scan: Scan,
+    model: ModelChoice = None,
+    min_score: float | None = None,
+    *,
+    prior: Scan | None = None,
+    prior_findings: Detection | str | PathLike[str] | None = None,
+    days: float | None = None,
+) -> Detection:
     """Search the skeleton for lytic, sclerotic and mixed lesions. The arguments are `find_nodules`'s."""
-    from tomolens.tasks.bones.inference import find_bone_lesions
+    from tomolens.tasks.bones import Bones
 
-    return find_bone_lesions(_checked(scan), model, min_score)
+    job = Bones(min_score, model, prior=prior, prior_findings=prior_findings, days=days)
+    return job.run(_checked(scan))
 
 
 def measure(

@@ -5,6 +5,7 @@ The command line builds its commands from these, so nothing slow is imported unt
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol, get_args
 
@@ -35,8 +36,17 @@ class Option(NamedTuple):
 
 if TYPE_CHECKING:
     ModelOption = ModelChoice
+    PriorOption = Scan | str | PathLike[str] | None
+    PriorFindingsOption = Detection | str | PathLike[str] | None
 else:
     ModelOption = Annotated[str | None, Option("M", "A name from `tomolens models`, or a run's folder.")]
+    PriorOption = Annotated[
+        Path | None, Option("EARLIER", "An earlier scan of this patient, to compare with.", one_scan=True)
+    ]
+    PriorFindingsOption = Annotated[
+        Path | None,
+        Option("DIR", "The earlier scan's result, with its review.  [default: found again]", one_scan=True),
+    ]
 
 
 class Result(Protocol):
@@ -120,18 +130,39 @@ class ImageJob(Job):
         return result
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FindingsJob(Job):
     """A task that gives findings."""
 
+    prior: PriorOption = None
+    prior_series: Annotated[
+        str | None, Option("N", "Which of several scans in EARLIER: its number or UID.", one_scan=True)
+    ] = None
+    prior_findings: PriorFindingsOption = None
+    days: Annotated[
+        float | None, Option("N", "The days between the scans.  [default: from their dates]", one_scan=True)
+    ] = None
+
     def __call__(self, scan: "Scan") -> "Detection":
+        """The findings of this scan alone."""
         raise NotImplementedError
+
+    def run(self, scan: "Scan") -> "Detection":
+        """The findings, each with its change if there is a prior scan."""
+        if self.prior is not None:
+            from tomolens.tasks.detection.follow_up import find_and_follow
+
+            return find_and_follow(self, scan)
+        for name in ("prior_series", "prior_findings", "days"):
+            if getattr(self, name) is not None:
+                raise TomolensError(f"`{name}` needs `prior`, the earlier scan.")
+        # Detection, the measures and the pictures each visit the slices, so they are decoded once.
+        return self(scan.loaded())
 
     def write(self, scan: "Scan", staged: Path, report: bool = True) -> "Detection":
         from tomolens.report.detections import write_detection
 
-        # Detection, the measures and the pictures each visit the slices, so they are decoded once.
-        return write_detection(self(scan.loaded()), staged, report)
+        return write_detection(self.run(scan), staged, report)
 
 
 @dataclass(frozen=True)
