@@ -19,6 +19,8 @@ GUIDES = {
     "upscale": "upscale",
     "nodules": "nodules",
     "bones": "bones",
+    "measure": "findings",
+    "view": "viewer",
     "simulate": "simulate",
     "models": "cards",
     "info": "files",
@@ -36,7 +38,7 @@ GUIDES = {
 }
 SECTIONS = {
     "Files": ["read", "write", "read_mask", "write_mask"],
-    "Tasks": ["denoise", "upscale", "simulate_dose", "find_nodules", "find_bone_lesions"],
+    "Tasks": ["denoise", "upscale", "simulate_dose", "find_nodules", "find_bone_lesions", "measure"],
     "Models": ["load_model", "train", "evaluate"],
     "Types": [
         "Scan",

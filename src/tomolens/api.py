@@ -106,22 +106,34 @@ def find_nodules(
     model: ModelChoice = None,
     min_score: float | None = None,
     *,
+    anatomy: Mask | str | PathLike[str] | None = None,
     prior: Scan | None = None,
     prior_findings: Detection | str | PathLike[str] | None = None,
     days: float | None = None,
 ) -> Detection:
-    """Search the lungs of a chest scan for nodules.
+    """Find, outline and measure the nodules in the lungs.
 
     Args:
-        model: A method's name, a run's folder or a `Model`, in place of the shipped one for its part.
-        min_score: The threshold to keep, from 0 to 1. By default the model's own threshold.
+        scan: The scan, which is not changed.
+        model: A method's name, a run's folder or a `Model`, in place of the shipped one.
+        min_score: The threshold, from 0 to 1. By default it is the model's own.
+        anatomy: This scan's anatomy, such as TotalSegmentator's output, in place of Tomolens's own.
         prior: An earlier scan of this patient. Each finding then has a `change`.
         prior_findings: That scan's result, or its folder. By default its lesions are found again.
-        days: From the earlier scan to this one. By default from their dates.
+        days: The days from the earlier scan to this one. By default they come from the scans' dates.
+
+    Returns:
+        The findings, the highest score first, with their mask and notes.
+
+    Raises:
+        TomolensError: The scan shows no lung, has too thick slices, or cannot be compared with `prior`.
+
+    Example:
+        >>> volumes_mm3 = [one.volume_mm3 for one in tl.find_nodules(tl.read("study/")).findings]
     """
     from tomolens.tasks.nodules import Nodules
 
-    job = Nodules(min_score, model, prior=prior, prior_findings=prior_findings, days=days)
+    job = Nodules(min_score, model, anatomy, prior=prior, prior_findings=prior_findings, days=days)
     return job.run(_checked(scan))
 
 
@@ -130,11 +142,31 @@ def find_bone_lesions(
     model: ModelChoice = None,
     min_score: float | None = None,
     *,
+    anatomy: Mask | str | PathLike[str] | None = None,
     prior: Scan | None = None,
     prior_findings: Detection | str | PathLike[str] | None = None,
     days: float | None = None,
 ) -> Detection:
-    """Search the skeleton for lytic, sclerotic and mixed lesions. The arguments are `find_nodules`'s."""
+    """Find, outline and measure lytic, sclerotic and mixed lesions in the skeleton.
+
+    Args:
+        scan: The scan, which is not changed.
+        model: A method's name, a run's folder or a `Model`, in place of the shipped one.
+        min_score: The threshold, from 0 to 1. By default it is the model's own.
+        anatomy: This scan's anatomy, such as TotalSegmentator's output, in place of Tomolens's own.
+        prior: An earlier scan of this patient. Each finding then has a `change`.
+        prior_findings: That scan's result, or its folder. By default its lesions are found again.
+        days: The days from the earlier scan to this one. By default they come from the scans' dates.
+
+    Returns:
+        The findings, the highest score first, with their mask and notes.
+
+    Raises:
+        TomolensError: The scan shows no bone, has too thick slices, or cannot be compared with `prior`.
+
+    Example:
+        >>> burden_mm3 = tl.find_bone_lesions(tl.read("study/")).total_volume_mm3
+    """
     from tomolens.tasks.bones import Bones
 
     job = Bones(min_score, model, prior=prior, prior_findings=prior_findings, days=days)
@@ -151,6 +183,9 @@ def measure(
     segment: str | Sequence[str] = (),
     result: Detection | str | PathLike[str] | None = None,
     anatomy: Mask | str | PathLike[str] | None = None,
+    prior: Scan | None = None,
+    prior_findings: Detection | str | PathLike[str] | None = None,
+    days: float | None = None,
 ) -> Detection:
     """Measure the lesions that a reader outlined, pointed at or reviewed.
 
@@ -163,6 +198,9 @@ def measure(
         segment: The names of the mask's segments to measure. By default all are.
         result: The findings that `mask` corrects, or their folder. By default the folder that holds `mask`.
         anatomy: Labels such as TotalSegmentator's, from which each lesion's location is told.
+        prior: An earlier scan of this patient. Each finding then has a `change`.
+        prior_findings: That scan's result, or its folder. By default its lesions are found again.
+        days: The days from the earlier scan to this one. By default they come from the scans' dates.
 
     Returns:
         The findings. Those that the reader left alone keep their labels, measures and tracking UIDs.
@@ -171,20 +209,21 @@ def measure(
         TomolensError: The mask, the review or a point is not of this scan.
 
     Example:
-        `tl.write(tl.measure(scan, "drawn.nii.gz", kind="nodule"), "measured/")`
+        >>> scan = tl.read("study/")
+        >>> measured = tl.measure(scan, tl.find_nodules(scan).mask, kind="nodule")
     """
-    from tomolens.tasks.measure.inference import measure
+    from tomolens.tasks.measure import Measure
 
-    return measure(
-        _checked(scan),
-        mask,
-        kind,
-        review=review,
-        points=points,
-        segment=segment,
-        result=result,
-        anatomy=anatomy,
-    )
+    # A job's fields are typed as the command line gives them, but it takes objects in memory too.
+    given: dict[str, Any] = {
+        "review": review,
+        "mask": mask,
+        "points": points,
+        "segment": segment,
+        "result": result,
+    }
+    job = Measure(**given, kind=kind, anatomy=anatomy, prior=prior, prior_findings=prior_findings, days=days)
+    return job.run(_checked(scan))
 
 
 def write(scan: Scan | Detection | Mask, out: str | PathLike[str], overwrite: bool = False) -> Path:
