@@ -10,7 +10,6 @@ from tomolens.core.findings import Detection, Finding, name_of
 from tomolens.report.drawing import ACCENT, CREDIT, MUTED, PAGE, TEXT, as_png, draw_outlines, windowed
 from tomolens.report.finding_views import View
 
-# By what was sought: the name, level and width of one of the windows in viewer.js.
 _PANEL, _MARGIN, _HEADING, _LINE_HEIGHT = 360, 14, 48, 18
 _SHOWN = 2 / 3
 _LETTER = "#f0c674"
@@ -71,5 +70,6 @@ class Pictures:
 
 def described(finding: Finding) -> str:
     """Such as "solid, left, 8.1 mm, slice 40, score 0.93"."""
-    size, score = f"{finding.diameter_mm:.1f} mm", f"score {finding.score:.2f}"
-    return ", ".join(filter(None, (finding.type, finding.side, size, f"slice {finding.slice_number}", score)))
+    size, place = f"{finding.diameter_mm:.1f} mm", finding.location or finding.side
+    score = "added by a reader" if finding.score is None else f"score {finding.score:.2f}"
+    return ", ".join(filter(None, (finding.type, place, size, f"slice {finding.slice_number}", score)))

@@ -76,7 +76,8 @@ class FindingsPage:
                 ("Largest", f"{max(one.diameter_mm for one in detection.findings):.1f}", "mm"),
                 ("Total volume", f"{detection.total_volume_mm3:,.0f}", "mm³"),
             ]
-        figures.append(("Threshold kept", f"{detection.min_score:.3g}", ""))
+        if detection.min_score is not None:
+            figures.append(("Threshold", f"{detection.min_score:.3g}", ""))
         notes = list(detection.notes)
         if detection.not_assessed:
             figures.append(("Not assessed", f"{detection.not_assessed_mm3 / 1000:,.1f}", "ml"))
