@@ -1,15 +1,17 @@
-import csv
 import os
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
+import pydicom
 import pytest
 from typer.testing import CliRunner
 
 from tests.batch.odd_jobs import CRASHES, RAISES, WAITS, Odd, until
+from tests.batch.results import column, table
 from tests.dicom_factory import body_hu, write_series
 from tests.node.peers import HOST, free_port, is_listening, started
 from tomolens.cli import app
@@ -23,15 +25,6 @@ def cohort(folder, *slice_counts):
     for number, count in enumerate(slice_counts):
         write_series(folder / f"Surname{number}", body_hu((count, 24, 32), number))
     return folder
-
-
-def table(out):
-    with (out / "status.csv").open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def column(out, name):
-    return [row[name] for row in table(out)]
 
 
 def calls(cues):
@@ -64,7 +57,7 @@ def test_the_command_isolates_a_bad_study_and_names_no_patient(tmp_path):
     assert bad["input"] == "Surname0" and "truncated" in bad["reason"]
     assert open_scan(out / good["result"]).geometry.shape == (5, 96, 128)
     page = (out / "index.html").read_text(encoding="utf-8")
-    assert f'href="{good["result"]}/report.html"' in page
+    assert "truncated" in page and f'href="{good["result"]}/report.html"' in page
     assert "Surname" not in page + run.stderr + run.stdout + " ".join(map(str, out.rglob("*")))
 
 
@@ -90,6 +83,20 @@ def test_only_what_changed_is_done_again(tmp_path):
     assert not list(out.rglob(".tomolens-unfinished-*"))
     assert reused(Upscale(("bicubic",), scale=4)) == ["no"] * 4
     assert reused(job) == ["yes"] * 4
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_another_patient_under_the_same_name_replaces_no_result(tmp_path, in_place):
+    job, out, results = Upscale(("bicubic",)), tmp_path / "out", []
+    for seed, site in enumerate(("a", "a" if in_place else "b")):
+        folder = write_series(tmp_path / site / "0001", body_hu((2, 24, 32), seed), PatientID=f"P{seed}")
+        for file in folder.iterdir():
+            os.utime(file, (0, 0))
+        run_batch(job, tmp_path / site, out, report=False)
+        (row,) = table(out)
+        assert Path(row["result"]).name == f"{row['study']}-1"
+        results.append(out / row["result"] / "dicom" / "0001.dcm")
+    assert [pydicom.dcmread(file).PatientID for file in results] == ["P0", "P1"]
 
 
 def test_a_crash_and_an_error_cost_one_study_each(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from tests.dicom_factory import write_series
 from tomolens.core.errors import TomolensError
 from tomolens.service.batch.orders import Order, process
-from tomolens.service.batch.studies import find_studies
+from tomolens.service.batch.studies import find_studies, without_names
 from tomolens.service.jobs import job_key
 from tomolens.tasks.upscale import Upscale
 
@@ -37,7 +37,13 @@ def test_a_csv_as_people_save_it(tmp_path, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("a\nb\n", "header"), ("path,note\n,x\n", "line 2"), ("path", "no stud")]
+    ("text", "message"),
+    [
+        ("a\nb\n", "header"),
+        ("path,note\n,x\n", "line 2"),
+        ("path", "no stud"),
+        ("path,visit\na,1\na,2\n", "another visit"),
+    ],
 )
 def test_a_csv_that_would_lose_a_study_is_refused(tmp_path, text, message):
     (tmp_path / "list.csv").write_text(text, encoding="utf-8")
@@ -58,3 +64,28 @@ def test_only_a_sound_folder_of_other_objects_is_passed_over(tmp_path):
         "failed",
         "failed",
     ]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"Jane O'Neil/Roe_J 1": b"x" * 200}, "not DICOM"),
+        ({"Jane O'Neil.zip": b"x"}, "damaged or incomplete zip"),
+        ({"Jane O'Neil.nii.gz": b"x"}, "NIfTI"),
+        (
+            {"Jane O'Neil.mhd": b"DimSize = 2 2 2\nElementType = MET_SHORT\nElementDataFile = Jane Roe.raw"},
+            "missing",
+        ),
+    ],
+)
+def test_the_cause_of_a_failure_has_no_name_in_it(tmp_path, files, cause):
+    job = Upscale(("bicubic",))
+    (folder := tmp_path / job_key(job)).mkdir()
+    for name, content in files.items():
+        (tmp_path / "Roe" / name).parent.mkdir(parents=True)
+        (tmp_path / "Roe" / name).write_bytes(content)
+    (study,) = find_studies(tmp_path / "Roe")
+    (status,) = process(Order(job, study, folder))
+    assert "Jane" in status.reason and cause in status.cause
+    assert not any(word in status.cause for word in ("Jane", "Neil", "Roe", tmp_path.name))
+    assert "Neil" not in without_names(str(PermissionError(13, "Denied", str(study.path / "x"))), study)

@@ -60,17 +60,14 @@ def batch(
     if scheduler and workers:
         raise typer.BadParameter("--workers is for this machine; a cluster has its own.")
     from tomolens.io.names import expand_path
-    from tomolens.io.results.tables import CSV_FILE
-    from tomolens.service.batch.runner import run_batch
-    from tomolens.service.batch.summary import INDEX_FILE, STATUS_FILE, count_failed, totals
+    from tomolens.service.batch.runner import run_batch, summary_files
+    from tomolens.service.batch.tables import STATUS_FILE, count_failed, totals
     from tomolens.service.jobs import make_job
-    from tomolens.tasks.base import FindingsJob
 
     job, out = make_job(task, task_settings(context.args)), expand_path(out)
     rows = run_batch(job, expand_path(source), out, scheduler, workers, timeout_minutes, not no_report)
     say(totals(rows))
-    findings = [out / CSV_FILE] if isinstance(job, FindingsJob) else []
-    print(out / STATUS_FILE, *findings, out / INDEX_FILE, sep="\n")
+    print(*(out / name for name in summary_files(job)), sep="\n")
     if count_failed(rows):
         say(f"Error: Not every study was processed. {out / STATUS_FILE} says which, and why.")
         raise typer.Exit(1)

@@ -40,6 +40,8 @@ def make_result(job: Job, images: Path, out: Path, seed: str, revision: int) -> 
         folder.mkdir(parents=True)
         notes += job.write(one.open(), folder, report=False).notes
     files, renamed = _lasting_uids(written, seed, job.slicewise)
+    if not files:
+        raise TomolensError(f"The task {job.task.name} wrote no DICOM object for it.")
     for number, path in enumerate(files, 1):
         write_synced(out / f"{number:06}.dcm", _relabel(path, renamed, revision))
         path.unlink()
@@ -57,6 +59,9 @@ def _lasting_uids(folder: Path, seed: str, slicewise: bool) -> tuple[list[Path],
         with path.open("rb") as file:
             header = read_header(file)
         assert header
+        # Many archives refuse these, and unreviewed contours do not belong in a planning system.
+        if header.sop_class == uids.RTStructureSetStorage:
+            continue
         files.append(path)
         # A slicewise result mirrors its source, image for image, so that late slices join the same series.
         name = _source_of(header.elements) if slicewise else path.relative_to(folder).as_posix()
