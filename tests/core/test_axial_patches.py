@@ -13,7 +13,7 @@ def ramp_scan(order, signs, spacing_mm):
     affine = np.eye(4)
     affine[:3, :3] = np.eye(3)[:, order] * signs * spacing_mm
     affine[:3, 3] = -affine[:3, :3] @ [20, 20, 20]
-    geometry = Geometry.from_affine((41, 41, 41), affine)
+    geometry = Geometry.from_affine((41, 41, 41), affine, space="LPS")
     positions_mm = geometry.to_patient(np.moveaxis(np.indices(geometry.shape), 0, -1))
     return Scan(geometry, (positions_mm @ [3, 7, 0]).astype(np.float32))
 

@@ -19,7 +19,7 @@ def test_a_finer_grid_has_the_same_corners(seed, slices, count, scale):
     tilt = np.array([[rng.choice([-1, 1]), 0, 0], [rng.uniform(-0.5, 0.5), 1, 0], [0, 0, 1]])
     affine[:3, :3] = Rotation.random(rng=rng).as_matrix() @ tilt * rng.uniform(0.4, 5, 3)
     affine[:3, 3] = rng.uniform(-300, 300, 3)
-    coarse = Geometry.from_affine((slices, 6, 7), affine)
+    coarse = Geometry.from_affine((slices, 6, 7), affine, space="LPS")
     fine = with_pixels(with_slices(coarse, count), (6 * scale, 7 * scale))
     assert fine.shape == (count, 6 * scale, 7 * scale)
     assert np.isclose(fine.thickness_mm, coarse.spacing_mm[0] * slices / count)

@@ -22,7 +22,7 @@ def ramp(seed):
     turn = Rotation.from_rotvec(rng.normal(0, 0.1, 3)).as_matrix()
     affine[:3, :3] = turn @ np.eye(3)[rng.permutation(3)] * rng.choice([-1, 1], 3) * rng.uniform(0.7, 2.5, 3)
     affine[:3, 3] = rng.uniform(-30, 30, 3)
-    geometry = Geometry.from_affine(tuple(rng.integers(20, 28, 3).tolist()), affine)
+    geometry = Geometry.from_affine(tuple(rng.integers(20, 28, 3).tolist()), affine, space="LPS")
     return tl.Scan(geometry, (positions(geometry) @ SLOPE).astype(np.float32))
 
 

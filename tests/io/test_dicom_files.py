@@ -272,3 +272,37 @@ def test_links_are_followed_once(tmp_path):
     scan = read(tmp_path / "in")
     np.testing.assert_array_equal(scan.hu, HU)
     assert "1 of the input's files" in scan.notes[0]
+
+
+@pytest.mark.parametrize("syntax", [uids.JPEG2000Lossless, uids.JPEGLosslessSV1])
+@pytest.mark.parametrize(("intercept", "bits"), [(0, 13), (-1024, 12)], ids=["signed", "all positive"])
+def test_signed_pixels_in_a_narrower_unsigned_stream(tmp_path, syntax, intercept, bits):
+    hu = HU[:1].copy()
+    hu[0, 14:18, 20:26] = 1500
+    (one,) = ct_slices(hu, intercept=intercept)
+    stream = ((hu[0] - intercept).astype(int) % 2**bits).astype("u2")
+    if syntax == uids.JPEG2000Lossless:
+        data = imagecodecs.jpeg2k_encode(stream, codecformat="j2k", reversible=True, bitspersample=bits)
+    else:
+        data = imagecodecs.jpeg8_encode(stream, lossless=True, bitspersample=bits)
+    one.add_new("PixelData", "OB", encapsulate([bytes(data)]))
+    one.file_meta.TransferSyntaxUID = syntax
+    np.testing.assert_array_equal(read(save([one], tmp_path)).hu, hu)
+
+
+@pytest.mark.parametrize(("dtype", "intercept"), [("<u2", -1024), ("<i2", 0)])
+def test_values_at_the_top_of_their_words(tmp_path, dtype, intercept):
+    slices = ct_slices(HU, dtype=dtype, intercept=intercept, BitsStored=12, HighBit=15)
+    for one in slices:
+        one.PixelData = (np.frombuffer(one.PixelData, dtype) << 4).tobytes()
+    np.testing.assert_array_equal(read(save(slices, tmp_path)).hu, HU)
+
+
+def test_a_range_of_padding_is_not_tissue(tmp_path):
+    slices = ct_slices(np.where(OUTSIDE, 2000 + np.arange(48), HU), intercept=0)
+    for one in slices:
+        one.add_new("PixelPaddingValue", "SS", 2100)
+        one.add_new("PixelPaddingRangeLimit", "SS", 2000)
+    hu = read(save(slices, tmp_path)).hu
+    assert (hu[:, OUTSIDE] < PADDING_BELOW_HU).all()
+    np.testing.assert_array_equal(hu[:, ~OUTSIDE], HU[:, ~OUTSIDE])

@@ -16,6 +16,7 @@ from tests.dicom_factory import body_hu, write_series
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import PADDING_BELOW_HU
 from tomolens.core.scan import Scan
+from tomolens.io.masks import read_mask
 from tomolens.io.reading import read, survey
 from tomolens.io.writing import notes_for, write
 
@@ -224,3 +225,41 @@ def test_metaimage_as_text(tmp_path):
     )
     (tmp_path / "x.mha").write_text(header + "-1000 0 1\n2 3 4\n", encoding="ascii")
     assert read(tmp_path / "x.mha").hu.tolist() == [[[-1000, 0, 1], [2, 3, 4]]]
+
+
+def test_an_unset_intercept_is_zero(tmp_path):
+    data = bytearray(nibabel.Nifti1Image(HU.T, np.eye(4)).to_bytes())
+    data[112:120] = np.float32([1, np.nan]).tobytes()
+    (tmp_path / "x.nii").write_bytes(data)
+    np.testing.assert_array_equal(read(tmp_path / "x.nii").hu, HU)
+
+
+def test_a_data_file_may_be_called_list_something(tmp_path):
+    np.testing.assert_array_equal(read(save_with_itk(tmp_path / "listmode 1.mhd")).hu, HU)
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 8), (2048, 2048, 1000)])
+def test_a_header_with_no_voxels_is_refused(tmp_path, shape):
+    header = nibabel.Nifti1Header()
+    header.set_data_shape(shape)
+    (tmp_path / "x.nii.gz").write_bytes(gzip.compress(header.binaryblock + bytes(4)))
+    with pytest.raises(TomolensError, match="truncated"):
+        read(tmp_path / "x.nii.gz")
+
+
+@pytest.mark.parametrize("fault", ["two forms", "slight shear"])
+def test_a_result_lies_on_its_source_in_itk_and_in_nibabel(tmp_path, fault):
+    hu = body_hu((3, 400, 400))
+    affine = np.diag([-0.7, -0.7, 2.5, 1])
+    image = nibabel.Nifti1Image(hu.T, affine.copy())
+    image.set_qform(affine, 1)
+    affine[0, 3 if fault == "two forms" else 1] += 9 if fault == "two forms" else 0.0009
+    image.set_sform(affine, 2)
+    nibabel.save(image, tmp_path / "in.nii")
+    scan = read(tmp_path / "in.nii")
+    assert any("9 mm apart" in note for note in scan.notes) == (fault == "two forms")
+    out = write(scan.with_hu(hu), tmp_path / "out.nii")
+    np.testing.assert_allclose(nibabel.load(out).affine, affine, atol=1e-6)
+    shown = sitk.ReadImage(out)
+    assert shown.GetOrigin() == (0, 0, 0)  # the qform's
+    np.testing.assert_array_equal(read_mask(shown > 0, scan).labels, hu > 0)

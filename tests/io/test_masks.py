@@ -31,7 +31,9 @@ def scan(tmp_path):
 
 
 def saved(path, labels, affine):
-    return write_mask(Mask(labels, Geometry.from_affine(labels.shape, affine)), path, overwrite=True)
+    return write_mask(
+        Mask(labels, Geometry.from_affine(labels.shape, affine, space="LPS")), path, overwrite=True
+    )
 
 
 def findings_in(scan):
@@ -74,7 +76,7 @@ def test_slicer_layers_cropped_with_names(tmp_path, scan):
 
 @pytest.mark.parametrize(
     ("where", "change"),
-    [((0, 3), 0.35), ((0, 3), 0.7), ((2, 3), 2), ((2, 3), 0.8), ((2, 3), 500), ((0, 2), 0.05), ((2, 0), -1)],
+    [((0, 3), 0.35), ((0, 3), 2.8), ((2, 3), 2), ((2, 3), 0.8), ((2, 3), 500), ((0, 2), 0.05), ((2, 0), -1)],
 )
 def test_a_mask_on_another_grid_is_refused(tmp_path, scan, where, change):
     affine = scan.geometry.affine.copy()
@@ -155,3 +157,14 @@ def test_a_seg_of_another_scan_on_the_same_grid_is_refused(tmp_path, scan):
         read_mask(path, read(write_series(tmp_path / "other", HU)))
     with pytest.raises(TomolensError, match="read from DICOM"):
         write_seg(replace(scan, source=None), Mask(LABELS, scan.geometry), NODULE, [], path, "net")
+
+
+def test_an_empty_margin_may_lie_beyond_the_scan(tmp_path, scan):
+    affine, padded = scan.geometry.affine.copy(), np.pad(LABELS, 2)
+    affine[:3, 3] = scan.geometry.to_patient((-2, -2, -2))
+    np.testing.assert_array_equal(read_mask(saved(tmp_path / "m.nii", padded, affine), scan).labels, LABELS)
+    for outside in ((0, 5, 5), (4, 0, 5)):
+        spilt = padded.copy()
+        spilt[outside] = 1
+        with pytest.raises(TomolensError, match="reaches beyond"):
+            read_mask(saved(tmp_path / "m.nii", spilt, affine), scan)

@@ -79,3 +79,15 @@ def test_each_type_and_compression(tmp_path, kind, syntax):
 def test_a_seg_lands_on_a_scan_that_is_stored_in_another_plane(tmp_path):
     scan, path = made(tmp_path, "BINARY")
     np.testing.assert_array_equal(read_mask(path, transpose(scan, (2, 1, 0))).labels, LABELS.T)
+
+
+def test_a_label_maps_background_may_have_any_number(tmp_path):
+    scan, _ = made(tmp_path, "LABELMAP")
+    seg = pydicom.dcmread(tmp_path / "seg.dcm")
+    seg.PixelData = np.where(seg.pixel_array, seg.pixel_array, 5).astype(np.uint8).tobytes()
+    seg.SegmentSequence[0].SegmentNumber = 5
+    seg.add_new("PixelPaddingValue", "US", 5)
+    seg.save_as(tmp_path / "seg.dcm")
+    mask = read_mask(tmp_path / "seg.dcm", scan)
+    np.testing.assert_array_equal(mask.labels, LABELS)
+    assert mask.names == {1: "s1", 2: "s2"}

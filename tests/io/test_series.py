@@ -15,7 +15,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.core.resample import transpose
 from tomolens.core.scan import Derivation
-from tomolens.io.dicom.encoding import decimal
+from tomolens.io.dicom.repairs import decimal
 from tomolens.io.reading import open_scan, read
 from tomolens.io.writing import notes_for, write
 
@@ -45,7 +45,7 @@ def test_it_is_a_new_series_of_the_same_study(tmp_path, dicom_errors):
         assert result.SourceImageSequence[0].ReferencedSOPInstanceUID == source.SOPInstanceUID
         assert result.file_meta.MediaStorageSOPInstanceUID == result.SOPInstanceUID
     assert results[0].ImageType == ["DERIVED", "SECONDARY", "AXIAL"]
-    assert results[0].SeriesDescription == "Chest denoised"
+    assert results[0].SeriesDescription == f"Chest denoised #{results[0].SeriesNumber // 1000}"
     assert "tiny-net" in results[0].DerivationDescription
     assert dicom_errors(results[0].filename) == set()
 
@@ -105,7 +105,7 @@ def test_names_survive(tmp_path, character_set, name):
     scan = read(write_series(tmp_path / "in", HU, **tags))
     result = written(scan.with_hu(HU, "a\\b\ncafé" + "x" * 2000), tmp_path / "out")[0]
     assert result.PatientName == name
-    assert result.SeriesDescription == f"{name[-1]} edited"
+    assert result.SeriesDescription.startswith(f"{name[-1]} edited")
     assert "a/b caf" in result.DerivationDescription
     assert len(result.DerivationDescription) <= 1024
 

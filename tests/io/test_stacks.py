@@ -8,7 +8,9 @@ from pydicom import uid as uids
 
 from tests.dicom_factory import body_hu, ct_slices, multi_frame, save, write_series
 from tomolens.core.errors import TomolensError
+from tomolens.core.resample import runs, voxel_mm3
 from tomolens.io.reading import open_all, open_scan, patient_key, read, survey
+from tomolens.io.writing import write
 
 HU = body_hu((6, 24, 32))
 SERIES = {"SeriesInstanceUID": "1.2.3", "StudyInstanceUID": "1.2.4"}
@@ -67,7 +69,7 @@ def test_phases_that_share_a_series_uid_are_separated(tmp_path, acquisitions, in
     save(numbered(numbered(slices, "AcquisitionNumber", acquisitions), "InstanceNumber", instances), tmp_path)
     assert_volumes(tmp_path, HU, HU + 50)
     np.testing.assert_array_equal(read(tmp_path, series="2").hu, HU + 50)
-    with pytest.raises(TomolensError, match=r"(?s)2 CT scans.*--series.*1: 6 x 24 x 32"):
+    with pytest.raises(TomolensError, match=r"(?s)2 CT scans.*`series`.*1: 6 x 24 x 32"):
         open_scan(tmp_path)
     with pytest.raises(TomolensError, match="share that series UID"):
         open_scan(tmp_path, "1.2.3")
@@ -192,3 +194,43 @@ def test_one_file_of_a_series_is_one_slice_and_it_is_said(tmp_path):
     assert "Name the folder" in scan.notes[0]
     write_series(tmp_path / "mixed", HU[:1])
     assert read(save(ct_slices(HU[:1]), tmp_path / "mixed", "other") / "000.dcm").notes == ()
+
+
+@pytest.mark.parametrize("tags", [{"InstanceNumber": 7}, {"InstanceNumber": 3, "AcquisitionNumber": 2}])
+def test_one_repeated_position_costs_one_image(tmp_path, tags):
+    stray = ct_slices(HU[:1] + 99, origin_mm=(-11, 23, 104), **SERIES, **tags)
+    assert_volumes(save(stray + ct_slices(HU, **SERIES), tmp_path), HU)
+    assert [file.name for file in survey(tmp_path).skipped] == ["000.dcm"]
+    assert f"Instance Number {tags['InstanceNumber']}" in read(tmp_path).notes[0]
+
+
+def test_an_end_slice_on_another_grid_is_not_dropped_in_silence(tmp_path):
+    slices = ct_slices(HU)
+    slices[-1].PixelSpacing = [0.802, 0.702]
+    assert "Left out" in read(save(slices, tmp_path)).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("keyword", "values", "names"),
+    [
+        ("NominalPercentageOfCardiacPhase", (30.0, 70.0), ("phase 30%", "phase 70%")),
+        ("NominalPercentageOfRespiratoryPhase", (0.0, 50.0), ("phase 0%", "phase 50%")),
+        ("KVP", (80, 140), ("80 kV", "140 kV")),
+        ("TriggerTime", (300, 700), ("volume 1 of 2", "volume 2 of 2")),
+    ],
+)
+def test_phases_are_told_apart_and_named_by_their_tags(tmp_path, keyword, values, names):
+    first, second = (ct_slices(HU + k, **SERIES, **{keyword: value}) for k, value in enumerate(values))
+    assert_volumes(save(first + second, tmp_path), HU, HU + 1)
+    assert [scan.description for scan in survey(tmp_path).scans] == [f"series 2 ({name})" for name in names]
+
+
+@pytest.mark.parametrize("thick_mm", [4, 9])
+def test_slices_of_two_thicknesses_that_meet_have_no_hole(tmp_path, thick_mm):
+    thicknesses = np.array([2, 2, 2, 2, thick_mm, thick_mm], float)
+    slices = ct_slices(HU, positions_mm=along_z(np.cumsum(thicknesses) - thicknesses / 2))
+    scan = read(save(numbered(slices, "SliceThickness", thicknesses), tmp_path))
+    assert scan.notes == (f"The slices differ in thickness, from 2 to {thick_mm} mm.",)
+    assert len(runs(scan.geometry)) == 1 and not scan.geometry.unscanned_mm.any()
+    np.testing.assert_allclose(voxel_mm3(scan.geometry), thicknesses * 0.8 * 0.7)
+    assert scan.acquired_mm == read(write(scan, tmp_path.with_suffix(".nii"))).acquired_mm == thick_mm

@@ -1,6 +1,7 @@
 import pytest
 
 from tomolens.core.errors import TomolensError
+from tomolens.core.settings import read_toml
 from tomolens.io.tables import read_csv, write_csv
 
 
@@ -50,3 +51,18 @@ def test_errors_name_the_cause(tmp_path, content, cause):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(TomolensError, match=cause):
         read_csv(tmp_path / "t.csv", ["a"])
+
+
+def test_a_header_is_found_under_a_title_by_any_of_its_names(tmp_path):
+    (tmp_path / "a.csv").write_text("My cohort\n\nFolder;series\np1;2\n")
+    assert read_csv(tmp_path / "a.csv", any_of=("path", "folder")) == [{"folder": "p1", "series": "2"}]
+    with pytest.raises(TomolensError, match="needs a header with a column named path"):
+        read_csv(tmp_path / "a.csv", any_of=("path",))
+
+
+def test_a_huge_table_or_settings_file_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("tomolens.io.tables.MAX_TABLE_CHARACTERS", 10**6)
+    (tmp_path / "huge").write_text("#" * (10**6 + 1))
+    for reader in (read_csv, read_toml):
+        with pytest.raises(TomolensError, match="limit"):
+            reader(tmp_path / "huge")

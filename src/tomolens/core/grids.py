@@ -24,7 +24,9 @@ def with_pixels(geometry: Geometry, size: tuple[int, int]) -> Geometry:
 
 def section(geometry: Geometry, indices: range | list[int]) -> Geometry:
     """Some of the slices."""
-    return replace(geometry, positions_mm=geometry.positions_mm[list(indices)])
+    chosen, mixed_mm = list(indices), geometry.mixed_thickness_mm
+    mixed_mm = None if mixed_mm is None else mixed_mm[chosen]
+    return replace(geometry, positions_mm=geometry.positions_mm[chosen], mixed_thickness_mm=mixed_mm)
 
 
 def slice_edges_mm(geometry: Geometry) -> Array:
@@ -45,4 +47,10 @@ def with_slices(geometry: Geometry, count: int) -> Geometry:
     indices = np.interp(depths, knots, [-0.5, *range(len(centres)), len(centres) - 0.5])
     positions = geometry.to_patient(np.column_stack([indices, np.zeros((count, 2))]))
     lone_step = geometry.slice_step_mm * thickness_mm / geometry.spacing_mm[0] if count == 1 else None
-    return replace(geometry, positions_mm=positions, thickness_mm=thickness_mm, lone_step_mm=lone_step)
+    return replace(
+        geometry,
+        positions_mm=positions,
+        thickness_mm=thickness_mm,
+        lone_step_mm=lone_step,
+        mixed_thickness_mm=None,
+    )

@@ -21,7 +21,7 @@ def padding_mask(hu: Hu) -> Array:
         below_air = hu < _SMEAR_BELOW_HU
         if (below_air & ~mask).any():
             for _ in range(_SMEAR_PIXELS):
-                mask = _grown(mask) & below_air
+                mask = _grow(mask) & below_air
         return mask
     # Others fill the corners with a constant at the level of air. The field is convex, so along each
     # row that fill is one run from either edge.
@@ -44,7 +44,7 @@ def without_padding(hu: Hu) -> tuple[Hu, Array]:
     return np.where(mask & (hu < _SMEAR_BELOW_HU), np.float32(AIR_HU), hu), mask
 
 
-def _grown(mask: Array) -> Array:
+def _grow(mask: Array) -> Array:
     grown = mask.copy()
     grown[1:] |= mask[:-1]
     grown[:-1] |= mask[1:]

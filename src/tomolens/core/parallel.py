@@ -65,13 +65,13 @@ def remember(function: Callable[[int], Result], count: int | None = None) -> Cal
     def slot(index: int) -> tuple[Lock, Callable[[], Result]]:
         return Lock(), cache(lambda: function(index))
 
-    def remembered(index: int) -> Result:
+    def recall(index: int) -> Result:
         with guard:
             lock, result = slot(index)
         with lock:
             return result()
 
-    return remembered
+    return recall
 
 
 Display = Callable[[Iterable[Any], str, int], Iterable[Any]]
@@ -87,7 +87,7 @@ def track(items: Iterable[Item], label: str, total: int) -> Iterable[Item]:
 
 @contextmanager
 def show_progress(display: Display) -> Iterator[None]:
-    """Show this thread's `tracked` loops with `display(items, label, total)`."""
+    """Show this thread's `track` loops with `display(items, label, total)`."""
     token = _display.set(display)
     try:
         yield

@@ -8,7 +8,7 @@ import numpy as np
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
-from tomolens.core.geometry import Geometry
+from tomolens.core.geometry import ROUNDING_MM, Geometry
 from tomolens.core.padding import PADDING_BELOW_HU, PADDING_HU
 from tomolens.core.parallel import remember
 from tomolens.core.scan import Scan
@@ -16,7 +16,6 @@ from tomolens.core.scan import Scan
 # One or two missing slices can be bridged; across more, anatomy would be invented.
 _HOLE_GAPS = 3.5
 _ALWAYS_A_HOLE_MM = 20.5
-_ROUNDING_MM = 0.101
 _MAX_TRIED = 20_000
 
 
@@ -28,21 +27,29 @@ def runs(geometry: Geometry) -> list[range]:
     # Scattered slices have no usual gap, so their thickness says what neighbours would be.
     usual_mm = geometry.spacing_mm[0]
     if geometry.thickness_mm and not (geometry.is_regular and slices > 2):
-        even = slices > 4 and np.mean(np.abs(geometry.gaps_mm - usual_mm) < _ROUNDING_MM) > 0.7
+        even = slices > 4 and np.mean(np.abs(geometry.gaps_mm - usual_mm) < ROUNDING_MM) > 0.7
         usual_mm = usual_mm if even else min(usual_mm, geometry.thickness_mm)
-    holes = geometry.gaps_mm > min(_HOLE_GAPS * usual_mm, _ALWAYS_A_HOLE_MM)
+    expected_mm = np.full(slices - 1, usual_mm)
+    if (mixed_mm := geometry.mixed_thickness_mm) is not None:
+        expected_mm = np.maximum(usual_mm, np.minimum(mixed_mm[:-1], mixed_mm[1:]))
+    holes = geometry.gaps_mm > np.minimum(_HOLE_GAPS * expected_mm, _ALWAYS_A_HOLE_MM)
+    if geometry.thickness_mm:
+        holes &= geometry.unscanned_mm > 0
     edges = [0, *(np.flatnonzero(holes) + 1).tolist(), slices]
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
 def voxel_mm3(geometry: Geometry) -> Array:
-    """(slices,) volumes. A voxel reaches halfway to its neighbours, but not into a hole in the stack."""
-    depths_mm = geometry.positions_mm @ geometry.normal
-    lone_mm = geometry.spacing_mm[0] if geometry.is_regular else geometry.thickness_mm
-    slabs_mm = [
-        np.abs(np.gradient(depths_mm[run])) if len(run) > 1 else [lone_mm or geometry.spacing_mm[0]]
-        for run in runs(geometry)
-    ]
+    """(slices,) volumes. Neighbours share the gap between them by their thickness, but none a hole."""
+    thick_mm = geometry.thicknesses_mm
+    lone_mm = np.full(len(thick_mm), geometry.spacing_mm[0]) if geometry.is_regular else thick_mm
+    upward_mm = geometry.gaps_mm * thick_mm[:-1] / (thick_mm[:-1] + thick_mm[1:])
+    downward_mm = geometry.gaps_mm - upward_mm
+    slabs_mm = []
+    for run in runs(geometry):
+        above, below = upward_mm[run.start : run.stop - 1], downward_mm[run.start : run.stop - 1]
+        # An end slice reaches as far outwards as inwards.
+        slabs_mm.append(np.r_[above[0], below] + np.r_[above, below[-1]] if len(run) > 1 else lone_mm[run])
     return np.concatenate(slabs_mm) * np.linalg.norm(np.cross(geometry.row_step_mm, geometry.column_step_mm))
 
 
@@ -61,10 +68,13 @@ def transpose(scan: Scan, order: Sequence[int]) -> Scan:
             lone_step_mm=old.slice_step_mm if len(scan) == 1 else None,
         )
     elif old.is_regular:
-        geometry = Geometry.from_affine(tuple(old.shape[axis] for axis in order), old.affine[:, [*order, 3]])
+        geometry = Geometry.from_affine(
+            tuple(old.shape[axis] for axis in order), old.affine[:, [*order, 3]], space="LPS"
+        )
     else:
         raise TomolensError("The slices are unevenly spaced, so the scan cannot be cut along another axis.")
-    return replace(scan, geometry=geometry, voxels=np.ascontiguousarray(scan.hu.transpose(order)))
+    values = np.ascontiguousarray(scan.hu.transpose(order))
+    return replace(scan, geometry=geometry, voxels=values, history=scan.steps)
 
 
 class EvenStack:
@@ -88,18 +98,18 @@ class EvenStack:
         positions = uneven.positions_mm[0] + fractions[:, None] * np.diff(
             uneven.positions_mm[[0, -1]], axis=0
         )
-        self.geometry = replace(uneven, positions_mm=positions)
+        self.geometry = replace(uneven, positions_mm=positions, mixed_thickness_mm=None)
         wanted = fractions * depths[-1]
         places = np.interp(wanted, depths, np.arange(len(depths)))
         nearest = np.rint(places).astype(int)
         distance = np.abs(depths[nearest] - wanted)
         in_hole = np.isin(np.floor(places), [run.stop - 1 for run in stretches[:-1]])
-        copied = distance <= np.where(in_hole, step_mm / 2, min(_ROUNDING_MM, step_mm / 5))
+        copied = distance <= np.where(in_hole, step_mm / 2, min(ROUNDING_MM, step_mm / 5))
         self.places = np.where(copied, nearest, np.where(in_hole, np.nan, places))
         self._moved_mm = float(distance[copied].max())
         on_line = positions[0] + (depths / depths[-1])[:, None] * (positions[-1] - positions[0])
         sideways = uneven.positions_mm - on_line
-        sideways[np.linalg.norm(sideways, axis=1) <= 1.5 * _ROUNDING_MM] = 0
+        sideways[np.linalg.norm(sideways, axis=1) <= 1.5 * ROUNDING_MM] = 0
         self._shifts = sideways @ np.linalg.pinv(np.stack([uneven.row_step_mm, uneven.column_step_mm]))
 
     def summary(self) -> str:
@@ -107,7 +117,7 @@ class EvenStack:
         copied = int((self.places == np.rint(self.places)).sum())
         parts = [
             f"{len(self.places)} slices {self.geometry.spacing_mm[0]:.4g} mm apart, of which {copied} copied"
-            + (f" (moved by up to {self._moved_mm:.2g} mm)" if self._moved_mm > _ROUNDING_MM else ""),
+            + (f" (moved by up to {self._moved_mm:.2g} mm)" if self._moved_mm > ROUNDING_MM else ""),
             (count := len(self.places) - empty - copied) and f"{count} interpolated",
             empty and f"{empty} in holes left as padding",
             self._shifts.any() and "with slices shifted sideways into line",
@@ -136,24 +146,26 @@ class EvenStack:
         if np.isnan(self.places[index]):
             return np.zeros_like(labels[0])
         nearest = round(self.places[index])
-        return _shifted(labels[nearest], self._shifts[nearest], 0, 0)
+        return _shift_plane(labels[nearest], self._shifts[nearest], 0, 0)
 
     def restored_labels(self, labels: Array) -> Array:
         """A label volume on this grid, back on the uneven one."""
         nearest = np.rint(self.geometry.to_index(self._uneven.positions_mm)[:, 0]).astype(int)
         return np.stack(
-            [_shifted(labels[k], -shift, 0, 0) for k, shift in zip(nearest, self._shifts, strict=True)]
+            [_shift_plane(labels[k], -shift, 0, 0) for k, shift in zip(nearest, self._shifts, strict=True)]
         )
 
     def _in_line(self, plane: Hu, index: int) -> Hu:
         shift = self._shifts[index]
         if not shift.any():
             return plane
-        touches_padding = _shifted((plane < PADDING_BELOW_HU).astype(np.float32), shift, 1, 1) > 0
-        return np.where(touches_padding, _shifted(plane, shift, 0, PADDING_HU), _shifted(plane, shift, 1, 0))
+        touches_padding = _shift_plane((plane < PADDING_BELOW_HU).astype(np.float32), shift, 1, 1) > 0
+        return np.where(
+            touches_padding, _shift_plane(plane, shift, 0, PADDING_HU), _shift_plane(plane, shift, 1, 0)
+        )
 
 
-def _shifted(plane: Array, shift: Array, order: int, fill: float) -> Array:
+def _shift_plane(plane: Array, shift: Array, order: int, fill: float) -> Array:
     if not shift.any():
         return plane
     from scipy import ndimage
@@ -168,13 +180,13 @@ def _interval_count(geometry: Geometry, depths: Array, stretches: list[range]) -
     # As fine as the finest slices, unless one stray pair would multiply the file's size.
     step_mm = max(within.min(initial=usual_mm), usual_mm / 8)
     plain = max(round(depths[-1] / step_mm), 1)
-    coarsest = max(int(depths[-1] / (step_mm + 2 * _ROUNDING_MM)), plain // 2, 1)
+    coarsest = max(int(depths[-1] / (step_mm + 2 * ROUNDING_MM)), plain // 2, 1)
     fits = []
     for count in range(coarsest, min(int((3.1 if len(stretches) > 1 else 1.1) * plain), _MAX_TRIED) + 2):
         gap_mm = depths[-1] / count
         steps = np.rint(depths / gap_mm)
         error_mm = np.abs(depths - steps * gap_mm).max()
-        if error_mm <= min(_ROUNDING_MM, gap_mm / 5) and np.diff(steps).all():
+        if error_mm <= min(ROUNDING_MM, gap_mm / 5) and np.diff(steps).all():
             fits.append((error_mm > 0.005, abs(count - plain), count))
     return min(fits)[2] if fits else plain
 

@@ -39,35 +39,37 @@ def on_grid(scan: Scan, voxel_mm: tuple[float, float, float]) -> Scan:
         raise TomolensError(
             f"The scan measures {sides} mm, which is more than a whole body. Check its spacing."
         )
-    resized = _resized(scan, *shape.tolist())
+    resized = _resize(scan, *shape.tolist())
 
     hu, affine = resized.hu.transpose(order), resized.geometry.affine[:, [*order, 3]].copy()
     for axis in np.flatnonzero(steps[range(3), order] < 0).tolist():
         hu = np.flip(hu, axis)
         affine[:, 3] += affine[:, axis] * (hu.shape[axis] - 1)
         affine[:, axis] *= -1
-    return Scan(Geometry.from_affine(hu.shape, affine, scan.geometry.thickness_mm), hu)
+    return Scan(Geometry.from_affine(hu.shape, affine, scan.geometry.thickness_mm, space="LPS"), hu)
 
 
-def _resized(scan: Scan, slices: int, rows: int, columns: int) -> Scan:
+def _resize(scan: Scan, slices: int, rows: int, columns: int) -> Scan:
     """Linear interpolation, widened where it shrinks an axis so that no voxel is skipped."""
 
     @remember
     def plane(index: int) -> Hu:
         return np.asarray(
-            Image.fromarray(_airy(scan.slice(index))).resize((columns, rows), Image.Resampling.BILINEAR)
+            Image.fromarray(_padding_to_air(scan.slice(index))).resize(
+                (columns, rows), Image.Resampling.BILINEAR
+            )
         )
 
-    def mixed(index: int) -> Hu:
+    def blend(index: int) -> Hu:
         step = len(scan) / slices
         weights = 1 - np.abs(np.arange(len(scan)) + 0.5 - (index + 0.5) * step) / max(step, 1)
         near = np.flatnonzero(weights > 1e-6).tolist()
         return sum(plane(k) * np.float32(weights[k] / weights[near].sum()) for k in near)  # type: ignore[return-value]
 
-    return Scan(with_slices(with_pixels(scan.geometry, (rows, columns)), slices), mixed)
+    return Scan(with_slices(with_pixels(scan.geometry, (rows, columns)), slices), blend)
 
 
-def _airy(hu: Hu) -> Hu:
+def _padding_to_air(hu: Hu) -> Hu:
     return np.where(hu < PADDING_BELOW_HU, np.float32(AIR_HU), hu)
 
 

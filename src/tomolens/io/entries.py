@@ -1,5 +1,6 @@
 """The files under an input, whether on disk or inside a zip."""
 
+import io
 import lzma
 import os
 import shutil
@@ -14,7 +15,7 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 from threading import Lock
-from typing import IO
+from typing import IO, Any
 
 from tomolens.core.errors import TomolensError
 from tomolens.io import limits
@@ -57,12 +58,15 @@ class _Archive:
         self._folder: Path | None = None
         self._unpacked: dict[str, Path] = {}
 
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return _Archive, (self.path,)
+
     @property
     def zip(self) -> zipfile.ZipFile:
         status = self.path.stat()
         return _open_zip(self.path, status.st_mtime_ns, status.st_size, os.getpid())
 
-    def unpacked(self, member: str) -> Path:
+    def unpack(self, member: str) -> Path:
         with self._lock:
             if self._folder is None:
                 self._folder = Path(mkdtemp(prefix="tomolens-"))
@@ -79,7 +83,31 @@ class _Archive:
 @lru_cache(maxsize=4)
 def _open_zip(path: Path, *_identity: int) -> zipfile.ZipFile:
     """Cached, as listing a zip costs more than reading a slice; anew for a changed file or a fork."""
-    return zipfile.ZipFile(path)
+    return zipfile.ZipFile(_UnlockedFile(path))
+
+
+class _UnlockedFile(io.RawIOBase):
+    """A file that is open only during each read, since Windows lets nobody move or delete an open one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._at = path, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        start = self._path.stat().st_size if whence == os.SEEK_END else self._at * (whence == os.SEEK_CUR)
+        if start + offset < 0:
+            raise OSError("a seek to before the file's start")
+        self._at = start + offset
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        with self._path.open("rb") as file:
+            file.seek(self._at)
+            count = file.readinto(buffer)
+        self._at += count
+        return count
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +138,7 @@ class Entry:
         if self.archive is None:
             return Path(self.location).open("rb")
         if seeking:
-            return self.archive.unpacked(self.location).open("rb")
+            return self.archive.unpack(self.location).open("rb")
         return self.archive.zip.open(self.location)
 
     def sibling(self, name: str) -> "Entry":

@@ -15,7 +15,7 @@ def squared(geometry: Geometry) -> Geometry:
     """Where ITK puts the slices of a DICOM series: evenly along their normal, whatever the tilt and gaps."""
     affine, step_mm = geometry.affine.copy(), geometry.slice_step_mm
     affine[:3, 0] = geometry.normal * np.copysign(np.linalg.norm(step_mm), step_mm @ geometry.normal)
-    return Geometry.from_affine(geometry.shape, affine)
+    return Geometry.from_affine(geometry.shape, affine, space="LPS")
 
 
 def label_colour(label: int) -> tuple[int, int, int]:

@@ -22,20 +22,13 @@ class LabelCanvas:
 
     def paint(self, labels: Array, grid: Geometry) -> None:
         """Add a (slice, row, column) block whose voxels are voxels of the scan, in any axis order."""
-        labels, affine = self._oriented(labels, grid)
-        rows, columns = labels.shape[1:]
+        labels, affine = self._orient(labels, grid)
         own = self.geometry
-        if own.shape[0] == 1 and len(labels) > 1:
-            raise self.refusal("it has more slices")
         origins = own.to_index(affine[:3, 3] + np.arange(len(labels))[:, None] * affine[:3, 0])
         slices = np.clip(np.rint(origins[:, 0]).astype(int), 0, own.shape[0] - 1)
-        ends = origins[:, 0] - slices
-        if (
-            np.abs(ends[(slices == 0) & (ends < 0) | (slices == own.shape[0] - 1) & (ends > 0)]).max(
-                initial=0
-            )
-            > 0.5
-        ):
+        within = (origins[:, 0] >= -0.5) & (origins[:, 0] <= own.shape[0] - 0.5)
+        # An empty margin may lie beyond the scan.
+        if not within.any() or any(labels[index].any() for index in np.flatnonzero(~within)):
             raise self.refusal("it reaches beyond the scan's slices")
         off_mm = np.abs((own.to_patient(origins) - own.positions_mm[slices]) @ own.normal)
         landed = off_mm <= _TOLERANCE_VOXELS * own.gaps_mm.min(initial=own.spacing_mm[0])
@@ -44,17 +37,23 @@ class LabelCanvas:
         if not own.is_regular:
             gaps = own.gaps_mm[np.clip(origins[:, 0].astype(int), 0, own.shape[0] - 2)]
             lacking = gaps > 1.5 * own.gaps_mm.min()
-        if not landed.any() or not (landed | lacking).all() or (np.abs(np.diff(slices[landed])) != 1).any():
+        if (
+            not landed.any()
+            or not (landed | lacking)[within].all()
+            or (np.abs(np.diff(slices[landed])) != 1).any()
+        ):
             raise self.refusal("its slices lie at other positions")
         corners = np.rint(origins[landed, 1:]).astype(int)
         if np.abs(origins[landed, 1:] - corners).max() > _TOLERANCE_VOXELS:
             raise self.refusal("its voxels lie between the scan's")
-        if corners.min() < 0 or (corners + np.array([rows, columns]) > own.size).any():
-            raise self.refusal("it reaches beyond the scan's field of view")
-        for source, target, (row, column) in zip(
-            np.flatnonzero(landed), slices[landed], corners, strict=True
-        ):
-            self._paint(np.s_[target, row : row + rows, column : column + columns], labels[source])
+        for source, target, corner in zip(np.flatnonzero(landed), slices[landed], corners, strict=True):
+            plane = labels[source]
+            start, stop = np.maximum(corner, 0), np.minimum(corner + plane.shape, own.size)
+            shared = plane[tuple(map(slice, start - corner, stop - corner))]
+            is_cut = shared.shape != plane.shape and np.count_nonzero(shared) < np.count_nonzero(plane)
+            if is_cut or (stop <= start).any():
+                raise self.refusal("it reaches beyond the scan's field of view")
+            self._paint(np.s_[target, start[0] : stop[0], start[1] : stop[1]], shared)
 
     def paint_slices(self, slices: Iterable[tuple[int, Array]]) -> None:
         """Add whole slices of the scan's own grid, by index."""
@@ -71,7 +70,7 @@ class LabelCanvas:
         self.overlaps += int(np.count_nonzero(region[inside]))
         region[inside] = plane[inside]
 
-    def _oriented(self, labels: Array, grid: Geometry) -> tuple[Array, Array]:
+    def _orient(self, labels: Array, grid: Geometry) -> tuple[Array, Array]:
         """The block and its affine, turned so that its rows and columns run as the scan's do."""
         affine, order, flipped = grid.affine.copy(), [], []
         steps = affine[:3, :3].T

@@ -40,7 +40,7 @@ class ReaderMark:
 
 def lidc_series_uid(file: Entry) -> str | None:
     """The CT series that an XML file is about, from its first lines. None for a radiograph's or any other."""
-    with _reading(file) as stream:
+    with _open_xml(file) as stream:
         events = ElementTree.iterparse(stream, ("start", "end"))
         try:
             if _name(next(events)[1]) != "lidcreadmessage":
@@ -55,7 +55,7 @@ def lidc_series_uid(file: Entry) -> str | None:
 
 def lidc_digest(file: Entry) -> str:
     """Equal for files that hold the same marks, whatever their message headers say."""
-    with _reading(file) as stream:
+    with _open_xml(file) as stream:
         root = ElementTree.parse(stream).getroot()
     marks = [*root.iterfind(".//{*}roi"), *root.iterfind(".//{*}nonNodule")]
     return hashlib.sha256(repr([" ".join(mark.itertext()).split() for mark in marks]).encode()).hexdigest()
@@ -71,7 +71,7 @@ def read_lidc(xml_path: str | PathLike[str] | Entry, scan: Scan) -> list[ReaderM
     if frames and uid != frames[0].series.uid:
         raise TomolensError(f"{file.name} is about another series than this scan.")
     slices = _Slices(scan.geometry, {frame.sop_uid: frame.position_mm[2] for frame in frames})
-    with _reading(file) as stream:
+    with _open_xml(file) as stream:
         marks = []
         for reader, session in enumerate(ElementTree.parse(stream).iterfind("{*}readingSession")):
             for nodule in session.iterfind("{*}unblindedReadNodule"):
@@ -86,7 +86,7 @@ def read_lidc(xml_path: str | PathLike[str] | Entry, scan: Scan) -> list[ReaderM
 
 
 @contextmanager
-def _reading(file: Entry) -> Iterator[IO[bytes]]:
+def _open_xml(file: Entry) -> Iterator[IO[bytes]]:
     try:
         with file.open() as stream:
             yield stream

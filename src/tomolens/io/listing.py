@@ -7,7 +7,7 @@ import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
-from tomolens.core.geometry import Geometry
+from tomolens.core.geometry import ROUNDING_MM, Geometry
 from tomolens.core.resample import runs
 from tomolens.core.scan import Scan
 
@@ -21,7 +21,7 @@ class ListedScan:
         uid: Its series UID, if it has one.
         description: Its series description, and what tells it from other phases.
         problem: Why it cannot be used, such as a truncated slice.
-        number: What `--series` takes, from 1.
+        number: What `series` takes, from 1.
     """
 
     scan: Scan
@@ -61,8 +61,14 @@ def geometry_notes(geometry: Geometry) -> tuple[str, ...]:
             f"Slices are missing: the scan has {holes} of {gaps[is_hole].max():.4g} mm. "
             "Holes are never interpolated."
         )
-    if not geometry.is_regular and not is_hole.all():
-        notes += _spacing_notes(gaps[~is_hole], np.flatnonzero(~is_hole))
+    thick_mm = geometry.thicknesses_mm
+    if np.ptp(thick_mm):
+        notes.append(f"The slices differ in thickness, from {thick_mm.min():.3g} to {thick_mm.max():.3g} mm.")
+    # Each thickness has its own usual gap. Where it changes, a gap counts only if it is not covered.
+    counted = ~is_hole & ((thick_mm[:-1] == thick_mm[1:]) | (geometry.unscanned_mm > 0))
+    for mm in () if geometry.is_regular else np.unique(thick_mm[:-1][counted]):
+        before = np.flatnonzero(counted & (thick_mm[:-1] == mm))
+        notes += _spacing_notes(gaps[before], before)
     if not geometry.is_regular and not notes:
         notes.append("The slices drift from an evenly spaced, straight stack. Each keeps its own position.")
     sideways_mm = np.linalg.norm(np.cross(geometry.slice_step_mm, geometry.normal)) * len(gaps)
@@ -74,7 +80,7 @@ def geometry_notes(geometry: Geometry) -> tuple[str, ...]:
 def _spacing_notes(gaps_mm: Array, before: Array) -> list[str]:
     usual_mm = float(np.quantile(gaps_mm, 0.5, method="lower"))
     steps = np.round(gaps_mm / usual_mm)
-    if steps.min() < 1 or (np.abs(gaps_mm - steps * usual_mm) > 0.101 * (steps + 1)).any():
+    if steps.min() < 1 or (np.abs(gaps_mm - steps * usual_mm) > ROUNDING_MM * (steps + 1)).any():
         return [
             f"The slices are unevenly spaced, with gaps from {gaps_mm.min():.3g} to {gaps_mm.max():.3g} mm."
         ]

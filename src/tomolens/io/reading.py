@@ -1,29 +1,60 @@
-"""Open the CT scans in a file, folder or zip."""
+"""Open the CT scans in a file, folder or zip, or take one from nibabel or SimpleITK."""
 
 from os import PathLike
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
+from tomolens.io.images.objects import unpack_image
 from tomolens.io.listing import ListedScan
 from tomolens.io.scan_code import patient_key
 from tomolens.io.sources import frames_of
-from tomolens.io.survey import Survey, survey
+from tomolens.io.survey import Survey, image_scan, survey
+
+if TYPE_CHECKING:
+    import SimpleITK
+    from nibabel.spatialimages import SpatialImage
 
 __all__ = ["is_dicom", "open_all", "open_scan", "patient_key", "read", "survey"]
+
+_MOST_LISTED = 30
+
+
+def read(
+    path: "str | PathLike[str] | SpatialImage | SimpleITK.Image", series: int | str | None = None
+) -> Scan:
+    """Read one CT scan into memory.
+
+    Args:
+        path: A DICOM file, folder or zip; a NIfTI, NRRD or MetaImage file; or a nibabel or SimpleITK image,
+            which is copied and placed in the patient by that library's own convention.
+        series: Which scan, if there are several: its number in `tomolens info`, or its series UID.
+
+    Returns:
+        The scan. Its `notes` say what is unusual about it, such as a missing slice.
+
+    Raises:
+        TomolensError: If there is no CT scan, if there are several and `series` picks none of them, or if
+            the scan is damaged or past a limit. The message names the cause.
+
+    Example:
+        >>> scan = tl.read("study/")
+        >>> portal = tl.read("three-phases.zip", series=2)
+    """
+    if isinstance(path, str | PathLike):
+        return open_scan(path, series).loaded()
+    values, geometry, provenance = unpack_image(path)
+    if series not in (None, 1, "1"):
+        raise TomolensError("An image is one scan, so there is no `series` to choose.")
+    hu = np.array(values, np.float32, order="C")
+    return image_scan(geometry, hu, provenance, is_8_bit=values.dtype.itemsize == 1)
 
 
 def open_scan(path: str | PathLike[str], series: int | str | None = None) -> Scan:
     """As `read`, with no pixels read until a slice is asked for."""
-    return _chosen(survey(path), series).open()
-
-
-def read(path: str | PathLike[str], series: int | str | None = None) -> Scan:
-    """The CT scan in a DICOM file, folder or zip, or in a NIfTI, NRRD or MetaImage file, all in memory.
-
-    Args:
-        series: Which of several: its number in `tomolens info`, or its series UID.
-    """
-    return open_scan(path, series).loaded()
+    return _choose(survey(path), series).open()
 
 
 def open_all(path: str | PathLike[str]) -> list[Scan]:
@@ -36,7 +67,7 @@ def is_dicom(scan: Scan) -> bool:
     return bool(frames_of(scan))
 
 
-def _chosen(found: Survey, series: int | str | None) -> ListedScan:
+def _choose(found: Survey, series: int | str | None) -> ListedScan:
     path = found.path
     if not found.scans:
         raise TomolensError(found.why_empty())
@@ -51,7 +82,7 @@ def _chosen(found: Survey, series: int | str | None) -> ListedScan:
     else:
         problem = f"{len(matches)} scans share that series UID."
     listed = matches or found.scans
-    lines = [f"  {scan.number}: {scan.summary()}" for scan in listed[:30]]
-    if len(listed) > 30:
-        lines.append(f"  and {len(listed) - 30} more; `tomolens info` lists them all")
-    raise TomolensError("\n".join([f"{problem} Choose one by its number, with --series:", *lines]))
+    lines = [f"  {scan.number}: {scan.summary()}" for scan in listed[:_MOST_LISTED]]
+    if len(listed) > _MOST_LISTED:
+        lines.append(f"  and {len(listed) - _MOST_LISTED} more; `tomolens info` lists them all")
+    raise TomolensError("\n".join([f"{problem} Choose one by its number, with `series`:", *lines]))

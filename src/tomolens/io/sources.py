@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
 from tomolens.io.entries import Entry
+from tomolens.io.images.provenance import Forms
 
 if TYPE_CHECKING:
     from tomolens.io.dicom.frames import Frame
@@ -21,20 +22,21 @@ class Source:
         geometry: The scan's geometry as read.
         frames: For DICOM, the slices in the order of `geometry`. Headers are read again to be written.
         files: Those that it was read from, in the order of its slices.
-        processing: For an image file, what its header says that Tomolens has done to it.
+        forms: For a NIfTI file whose sform and qform differ, what relates them.
     """
 
     path: Path
     geometry: Geometry
     frames: "tuple[Frame, ...]" = ()
     files: tuple[Entry, ...] = ()
-    processing: str = ""
+    forms: Forms | None = None
 
     def has_grid(self, geometry: Geometry) -> bool:
         """Whether `geometry` is the source's, perhaps with rounded positions evened out."""
         own = self.geometry
         return own.matches(geometry, 1e-3) or (
-            own.is_regular and Geometry.from_affine(own.shape, own.affine).matches(geometry, 1e-3)
+            own.is_regular
+            and Geometry.from_affine(own.shape, own.affine, space="LPS").matches(geometry, 1e-3)
         )
 
 

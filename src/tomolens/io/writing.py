@@ -10,11 +10,10 @@ import numpy as np
 
 from tomolens.core.arrays import Hu
 from tomolens.core.errors import TomolensError
-from tomolens.core.geometry import Geometry
+from tomolens.core.geometry import ROUNDING_MM, Geometry
 from tomolens.core.resample import EvenStack
 from tomolens.core.scan import Scan
 from tomolens.io import limits
-from tomolens.io.images.image import NO_ORIENTATION
 from tomolens.io.images.nifti import is_sheared
 from tomolens.io.images.provenance import Provenance
 from tomolens.io.images.writer import save_image
@@ -52,7 +51,7 @@ def write_into(scan: Scan, staged: Path) -> Path:
         from tomolens.io.dicom.series import write_series  # pydicom is slow to import
 
         path = staged / DICOM_FOLDER
-        _clipped[scan] = write_series(_with_checks(scan), path, label)
+        _clipped[scan] = write_series(_with_checks(scan), path, label, provenance_of(scan))
     else:
         path = staged if image_suffix(staged) else staged / IMAGE_FILE
         save_scan(scan, path, label, provenance_of(scan))
@@ -100,15 +99,23 @@ def even_stack(geometry: Geometry) -> EvenStack:
     if even.geometry.shape[0] > limits.MAX_SLICES:
         raise TomolensError(
             f"The slices are so uneven that an image file would need {even.geometry.shape[0]:,} of them; "
-            f"the limit is {limits.MAX_SLICES:,}. Write DICOM, by naming a folder as OUT."
+            f"the limit is {limits.MAX_SLICES:,}. Write DICOM, by naming a folder as `out`."
         )
     return even
 
 
 def provenance_of(scan: Scan) -> Provenance:
-    earlier = scan.source.processing if isinstance(scan.source, Source) else ""
-    processing = " ".join([earlier, *(step.label for step in scan.history)])
-    return Provenance(processing, bool(scan.declared_units), NO_ORIENTATION in scan.notes)
+    facts, geometry = scan.facts, scan.geometry
+    # An image file states no thickness, and holds uneven slices on a finer grid.
+    shown_mm = max(geometry.gaps_mm.min(initial=geometry.spacing_mm[0]), *geometry.pixel_mm)
+    return Provenance(
+        " ".join([facts.processing, *(step.label for step in scan.steps)]),
+        not_hu=bool(scan.declared_units),
+        unoriented=facts.unoriented,
+        placeholder_grid=facts.placeholder_grid,
+        acquired_mm=scan.acquired_mm if scan.acquired_mm > shown_mm + ROUNDING_MM else 0.0,
+        forms=scan.source.forms if isinstance(scan.source, Source) else None,
+    )
 
 
 def _is_series(scan: Scan, out: Path) -> bool:
@@ -116,10 +123,10 @@ def _is_series(scan: Scan, out: Path) -> bool:
 
 
 def _with_checks(scan: Scan) -> Scan:
-    return replace(scan, voxels=lambda index: _checked(scan, index))
+    return replace(scan, voxels=lambda index: _sound_slice(scan, index), history=scan.steps)
 
 
-def _checked(scan: Scan, index: int) -> Hu:
+def _sound_slice(scan: Scan, index: int) -> Hu:
     plane = scan.slice(index)
     if plane.shape != scan.geometry.size:
         raise TomolensError(f"Slice {index + 1} has shape {plane.shape}, not {scan.geometry.size}.")

@@ -1,19 +1,22 @@
 """The CT scans among DICOM files, each with what is wrong or unusual about it."""
 
-from collections import Counter
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from tomolens.core.arrays import Hu
-from tomolens.core.errors import TomolensError
+from tomolens.core.errors import TomolensError, list_names
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import track
 from tomolens.core.scan import Scan
 from tomolens.io import limits
+from tomolens.io.dicom.elements import Elements
 from tomolens.io.dicom.frames import Damaged, Frame, read_frames
 from tomolens.io.dicom.header import decoded, read_header
+from tomolens.io.dicom.kinds import read_facts
+from tomolens.io.dicom.phases import name_phases
 from tomolens.io.dicom.pixels import read_hu
 from tomolens.io.dicom.stacks import Stack, geometry_of, sort_into_stacks
 from tomolens.io.entries import Entry, SkipKind, Skipped
@@ -36,30 +39,45 @@ def find_scans(root: Path, entries: list[Entry]) -> tuple[list[ListedScan], list
             skipped.append(Skipped(result.entry.name, result.reason, kind))
         else:
             frames += result
-    stacks, unused = sort_into_stacks(frames)
+    stacks, unused, left_out = sort_into_stacks(frames)
     intact = {frame.sop_uid for frame in frames}
     # A damaged copy of an intact file loses nothing, if UIDs can be trusted to say so.
     if len(intact) == len({frame.entry.name for frame in frames}) > 1:
         damaged = [file for file in damaged if not file.sop_uid or file.sop_uid not in intact]
-    per_series = Counter(stack[0].series for stack in stacks)
-    found = []
+    by_series = defaultdict(list)
     for stack in stacks:
-        geometry = geometry_of(stack)
-        scan = Scan(
-            geometry,
-            partial(_slice, stack),
-            Source(
-                root.absolute(), geometry, tuple(stack), files=tuple(dict.fromkeys(f.entry for f in stack))
-            ),
-            notes=(*geometry_notes(geometry), *_notes(root, stack, per_series[stack[0].series])),
-            declared_units=next((frame.units for frame in stack if frame.units), None),
-        )
-        description = _description(stack, per_series[stack[0].series] > 1)
-        problem = _problem(stack, geometry, damaged)
-        name = stack[0].entry.name if stack[0].entry == stack[-1].entry else stack[0].entry.folder
-        found.append(ListedScan(scan, name, stack[0].series.uid or None, description, problem))
-    ranked = sorted(zip(stacks, found, strict=True), key=lambda pair: _rank(pair[0][0]))
+        by_series[stack[0].series].append(stack)
+    found = []
+    for series, volumes in by_series.items():
+        odd = [(frame, why) for frame, why in left_out if frame.series == series]
+        names = name_phases([[frame.phase for frame in stack] for stack in volumes])
+        for stack, name in zip(volumes, names, strict=True):
+            notes = _notes(root, stack, len(volumes), odd)
+            found.append((stack, _list_stack(root, stack, f"({name})" * (len(volumes) > 1), notes, damaged)))
+    ranked = sorted(found, key=lambda pair: _rank(pair[0][0]))
     return [scan for _, scan in ranked], skipped + unused
+
+
+def _list_stack(root: Path, stack: Stack, phase: str, notes: list[str], damaged: list[Damaged]) -> ListedScan:
+    first, geometry = stack[0], geometry_of(stack)
+    with first.entry.open() as file:
+        header = read_header(file)
+    elements = header.elements if header else Elements()
+    files = tuple(dict.fromkeys(frame.entry for frame in stack))
+    scan = Scan(
+        geometry,
+        partial(_slice, stack),
+        Source(root.absolute(), geometry, tuple(stack), files),
+        notes=(*geometry_notes(geometry), *notes),
+        declared_units=next((frame.units for frame in stack if frame.units), None),
+        facts=read_facts(elements),
+    )
+    number = elements.text("SeriesNumber")
+    description = " ".join(
+        filter(None, [number and f"series {number}", decoded(elements, "SeriesDescription"), phase])
+    )
+    name = first.entry.name if len(files) == 1 else first.entry.folder
+    return ListedScan(scan, name, first.series.uid or None, description, _problem(stack, geometry, damaged))
 
 
 def _slice(stack: Stack, index: int) -> Hu:
@@ -82,8 +100,11 @@ def _has_siblings(file: Path, frame: Frame) -> bool:
     return False
 
 
-def _notes(root: Path, stack: Stack, in_series: int) -> list[str]:
+def _notes(root: Path, stack: Stack, in_series: int, left_out: list[tuple[Frame, str]]) -> list[str]:
     notes = []
+    for why in dict.fromkeys(why for _, why in left_out):
+        numbers = [f"{frame.order[0]:g}" for frame, its in left_out if its == why]
+        notes.append(f"Left out, because {why}: the image with Instance Number {list_names(numbers)}.")
     if len(stack) == 1 and root.is_file() and not stack[0].entry.archive and _has_siblings(root, stack[0]):
         notes.append("Only this one slice is read. Name the folder to read its whole series.")
     if in_series > 1:
@@ -93,19 +114,6 @@ def _notes(root: Path, stack: Stack, in_series: int) -> list[str]:
     if any(frame.encoding.lossy for frame in stack):
         notes.append("The images went through lossy compression, which changes noise and fine detail.")
     return notes
-
-
-def _description(stack: Stack, is_phase: bool) -> str:
-    with stack[0].entry.open() as file:
-        header = read_header(file)
-    if header is None:
-        return ""
-    number = header.elements.text("SeriesNumber")
-    parts = [number and f"series {number}", decoded(header.elements, "SeriesDescription")]
-    if is_phase:
-        first, last = (f"{pick(frame.phase.acquisition for frame in stack):g}" for pick in (min, max))
-        parts.append(f"(acquisition {first})" if first == last else f"(acquisitions {first} to {last})")
-    return " ".join(filter(None, parts))
 
 
 def _problem(stack: Stack, geometry: Geometry, damaged: list[Damaged]) -> str | None:

@@ -75,6 +75,19 @@ class Elements:
         value = self.raw(keyword)[:2]
         return int.from_bytes(value, "little" if self.little else "big") if value else None
 
+    def real(self, keyword: str) -> float | None:
+        """An FL or FD value."""
+        value = self.raw(keyword)
+        code = {4: "f", 8: "d"}.get(len(value))
+        return struct.unpack(f"{'<' if self.little else '>'}{code}", value)[0] if code else None
+
+    def readable_items(self, keyword: str) -> list["Elements"]:
+        """As `items`, but none if the sequence is damaged: for those that the pixels do not depend on."""
+        try:
+            return self.items(keyword)
+        except (EOFError, ValueError):
+            return []
+
     def items(self, keyword: str) -> list["Elements"]:
         """A sequence's items; none if absent."""
         tag = tag_of(keyword)

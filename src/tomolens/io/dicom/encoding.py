@@ -8,13 +8,16 @@ from typing import TypeAlias
 
 import numpy as np
 from pydicom import uid as uids
+from pydicom.datadict import dictionary_VR
 
 from tomolens.io.dicom.elements import LONG_VRS, PIXEL_DATA, Elements, items_of, standard_vr, tag_of
+from tomolens.io.dicom.repairs import TEXT_VRS, decimal, repair
 from tomolens.version import __version__
 
 # Text beyond ASCII comes as bytes in the file's character set, and a sequence as its joined items.
 Value: TypeAlias = bytes | str | int | float | Sequence[float]
 
+_BINARY = {b"US": "<H", b"FD": "<d"}
 _WORD_BYTES = {
     b"US": 2,
     b"SS": 2,
@@ -46,11 +49,6 @@ def clean_text(text: str, limit_bytes: int = 64) -> str:
     printable = "".join(letter if letter.isprintable() else " " for letter in text)
     line = " ".join(printable.replace("\\", "/").split())
     return line.encode()[:limit_bytes].decode(errors="ignore").strip()
-
-
-def decimal(value: float) -> str:
-    """As many digits as a decimal string's 16 characters hold."""
-    return next(text for digits in range(15, 0, -1) if len(text := f"{value + 0.0:.{digits}g}") <= 16)
 
 
 def element(tag: int, vr: bytes, value: bytes) -> bytes:
@@ -88,18 +86,18 @@ def _value_bytes(vr: bytes, value: Value) -> bytes:
     if isinstance(value, bytes | str):
         return value if isinstance(value, bytes) else value.encode("latin-1")
     if isinstance(value, int | float):
-        return struct.pack("<H", value) if vr == b"US" else decimal(value).encode()
+        return struct.pack(_BINARY[vr], value) if vr in _BINARY else decimal(value).encode()
     return "\\".join(map(decimal, value)).encode()
 
 
 def public_copy(source: Elements) -> dict[int, bytes]:
-    """The standard's elements, at every depth, whatever their encoding. Text keeps its bytes."""
+    """The standard's elements, at every depth, in any encoding. Malformed ones are mended or left out."""
     copies = {}
     for tag, (vr, value) in source.by_tag.items():
         if tag & 0x10000:
             continue
         if isinstance(value, bytes) and len(value) < 2**12:
-            copy = _remembered_copy(tag, vr, value, source.little)
+            copy = _copy_once(tag, vr, value, source.little)
         else:
             copy = _copy(tag, vr, value, source.little)
         if copy:
@@ -120,26 +118,21 @@ def _copy(tag: int, vr: bytes, value: bytes | list[Elements], little: bool) -> b
         return element(tag, known, b"".join(item(public_copy(one)) for one in items))
     if not isinstance(value, bytes):
         return b""
+    if known in TEXT_VRS and vr not in _WORD_BYTES:
+        text = repair(tag, known, value)
+        return b"" if text is None else element(tag, known, text)
     if vr in (b"", b"UN"):
-        vr = known
-    elif not little and vr in _WORD_BYTES:
-        size = _WORD_BYTES[vr]
-        value = np.frombuffer(value, f">u{size}", len(value) // size).astype(f"<u{size}").tobytes()
-    if vr == b"DS":
-        value = b"\\".join(map(_fitted, value.rstrip(b"\0").split(b"\\")))
+        vr, little = known, little or vr == b"UN"
+    size = _WORD_BYTES.get(vr, 1)
+    if len(value) % size or vr.decode() not in dictionary_VR(tag):
+        return b""
+    if not little:
+        value = np.frombuffer(value, f">u{size}").astype(f"<u{size}").tobytes()
     return element(tag, vr, value)
 
 
 # Most of a header is the same in every slice.
-_remembered_copy = lru_cache(maxsize=2048)(_copy)
-
-
-def _fitted(number: bytes) -> bytes:
-    number = number.strip().replace(b",", b".")
-    try:
-        return number if len(number) <= 16 else decimal(float(number)).encode()
-    except ValueError:
-        return b""
+_copy_once = lru_cache(maxsize=2048)(_copy)
 
 
 def file_start(sop_class: str, sop_uid: str, elements: Mapping[int, bytes], pixel_bytes: int) -> bytes:

@@ -11,8 +11,9 @@ from pydicom.encaps import parse_basic_offsets, parse_fragments
 
 from tomolens.io import limits
 from tomolens.io.dicom.elements import UNDEFINED_LENGTH, Elements, tag_of
-from tomolens.io.dicom.header import Header, flattened, read_header
-from tomolens.io.dicom.kinds import is_localizer, why_not_ct
+from tomolens.io.dicom.header import Header, frame_elements, read_header
+from tomolens.io.dicom.kinds import is_localizer, other_units, why_not_ct
+from tomolens.io.dicom.phases import Phase, read_phase
 from tomolens.io.entries import READ_ERRORS, Entry, SkipKind, Skipped
 
 Value = TypeVar("Value")
@@ -35,7 +36,12 @@ class Series(NamedTuple):
 
 
 class Encoding(NamedTuple):
-    """How a file's pixels are stored."""
+    """How a file's pixels are stored.
+
+    Attributes:
+        padding, padding_limit: The bits of Pixel Padding Value, and of the other end of its range.
+        low_bit: Where the stored bits begin in each word.
+    """
 
     syntax: str
     rows: int
@@ -46,17 +52,12 @@ class Encoding(NamedTuple):
     padding: int | None
     frame_count: int
     lossy: bool = False
+    low_bit: int = 0
+    padding_limit: int | None = None
 
-
-class Phase(NamedTuple):
-    """What may tell apart slices at one position, in the order in which it is tried."""
-
-    image_type: str
-    kernel: str
-    time_point: str
-    acquisition: float
-    stack: str
-    folder: str
+    def as_stored(self, word: int) -> int:
+        """A padding tag's 16 bits as a stored value. Unsigned files of fewer bits also pad with negatives."""
+        return word - 2**16 if word >= 2**15 and (self.signed or self.bits_stored < 16) else word
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,7 @@ class Frame:
         fragments: How many fragments it has. 0 if native, or if the file has to be searched.
         order: Its instance number, then its place in the file.
         units: What the header says the values are, if not HU.
+        trigger_ms: Its delay after the heartbeat, which may or may not be the same throughout a phase.
     """
 
     entry: Entry
@@ -87,6 +89,7 @@ class Frame:
     states_rescale: bool
     units: str | None
     phase: Phase
+    trigger_ms: float | None
     order: tuple[float, int]
 
 
@@ -134,7 +137,7 @@ def read_frames(entry: Entry) -> list[Frame] | Skipped | Damaged:
 
 
 @lru_cache(maxsize=256, typed=True)
-def _shared(value: Value) -> Value:
+def _intern(value: Value) -> Value:
     """One object for the equal values of many slices."""
     return value
 
@@ -142,7 +145,7 @@ def _shared(value: Value) -> Value:
 def _series(elements: Elements, entry: Entry) -> Series:
     uid = elements.text("SeriesInstanceUID")
     stand_in = elements.text("SeriesNumber") + ("" if uid else f"/{entry.folder}")
-    return _shared(Series(elements.text("PatientID"), elements.text("StudyInstanceUID"), uid, stand_in))
+    return _intern(Series(elements.text("PatientID"), elements.text("StudyInstanceUID"), uid, stand_in))
 
 
 def _frames(entry: Entry, header: Header, series: Series, file: IO[bytes]) -> list[Frame] | Skipped:
@@ -158,22 +161,31 @@ def _frames(entry: Entry, header: Header, series: Series, file: IO[bytes]) -> li
     sop_uid, instance = elements.text("SOPInstanceUID"), elements.number("InstanceNumber") or 0.0
     frames = []
     for index, (offset, fragments) in enumerate(_locate(entry, header.pixels, encoding, file)):
-        flat = flattened(elements, index)
+        flat = frame_elements(elements, index)
         position, orientation, pixel_mm = _plane(flat)
         slope, intercept = _rescale(flat)
         thickness = flat.number("SliceThickness")
-        phase = _phase(flat, entry)
+        phase = _intern(read_phase(flat, entry))
         if not is_localizer(phase.image_type):
             frames.append(
                 Frame(
-                    *(entry, index, series, sop_uid, encoding, offset, fragments),
-                    *(position, _shared(orientation), _shared(pixel_mm)),
+                    entry=entry,
+                    index=index,
+                    series=series,
+                    sop_uid=sop_uid,
+                    encoding=encoding,
+                    offset=offset,
+                    fragments=fragments,
+                    position_mm=position,
+                    orientation=_intern(orientation),
+                    pixel_mm=_intern(pixel_mm),
                     thickness_mm=thickness if thickness and 0 < thickness < math.inf else None,
                     slope=slope,
                     intercept=intercept,
                     states_rescale=bool(flat.text("RescaleIntercept")),
-                    units=_units(flat, enhanced),
+                    units=other_units(flat, enhanced),
                     phase=phase,
+                    trigger_ms=flat.number("TriggerTime"),
                     order=(instance, index),
                 )
             )
@@ -193,7 +205,15 @@ def _encoding(header: Header) -> Encoding:
     stored = min(elements.word("BitsStored") or bits, bits)
     signed, padding = bool(elements.word("PixelRepresentation")), elements.word("PixelPaddingValue")
     lossy = header.syntax in _LOSSY or elements.text("LossyImageCompression") == "01"
-    return _shared(Encoding(str(header.syntax), rows, columns, bits, stored, signed, padding, count, lossy))
+    high_bit = elements.word("HighBit") or 0
+    # A codec's stream holds only the stored bits, wherever they were in the word.
+    is_packed = header.syntax in (*uids.UncompressedTransferSyntaxes, uids.RLELossless)
+    low_bit = high_bit + 1 - stored if is_packed and stored <= high_bit < bits else 0
+    padding_limit = None if padding is None else elements.word("PixelPaddingRangeLimit")
+    syntax = str(header.syntax)
+    return _intern(
+        Encoding(syntax, rows, columns, bits, stored, signed, padding, count, lossy, low_bit, padding_limit)
+    )
 
 
 def _locate(
@@ -243,23 +263,3 @@ def _rescale(elements: Elements) -> tuple[float, float]:
     if not slope or intercept is None or not abs(slope) + abs(intercept) < 1e9:
         raise _UnusableError("without a valid rescale slope and intercept")
     return slope, intercept
-
-
-def _units(elements: Elements, enhanced: bool) -> str | None:
-    kind = elements.text("RescaleType").upper()
-    # Common converters label true HU "US" (unspecified); only in Enhanced CT is that a statement.
-    if not kind or kind.startswith(("HU", "HOUN", "H.U")) or (kind == "US" and not enhanced):
-        return None
-    return f"Rescale Type {kind[:16]}"
-
-
-def _phase(elements: Elements, entry: Entry) -> Phase:
-    time_point = elements.text("TemporalPositionIdentifier")
-    image_type, stack, acquisition = elements.text("ImageType"), "", elements.number("AcquisitionNumber")
-    if "PerFrameFunctionalGroupsSequence" in elements:
-        keywords = ("TemporalPositionIndex", "NominalPercentageOfCardiacPhase")
-        time_point += "".join(f"/{elements.raw(keyword).hex()}" for keyword in keywords)
-        image_type, stack = elements.text("FrameType") or image_type, elements.text("StackID") + entry.name
-        acquisition = elements.word("FrameAcquisitionNumber") or acquisition
-    kernel = elements.text("ConvolutionKernel")
-    return _shared(Phase(image_type, kernel, time_point, acquisition or 0.0, stack, entry.folder))

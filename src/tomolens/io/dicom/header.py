@@ -1,6 +1,5 @@
 """A DICOM file's header, up to its pixels."""
 
-import warnings
 import zlib
 from dataclasses import dataclass
 from typing import IO
@@ -10,10 +9,7 @@ from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.valuerep import PN_DELIMS, TEXT_VR_DELIMS
 
 from tomolens.io import limits
-from tomolens.io.dicom.elements import LONG_VRS, PIXEL_DATA, SHORT_VRS, Elements
-
-# pydicom's remarks on other writers' mistakes quote header values, which may name a patient.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
+from tomolens.io.dicom.elements import LONG_VRS, PIXEL_DATA, SHORT_VRS, Elements, tag_of
 
 _FIRST_READ_BYTES = 2**13
 _AFTER_FILE_META = 0x00030000
@@ -31,8 +27,20 @@ _GROUPS = (
     "CTXRayDetailsSequence",
     "CTReconstructionSequence",
     "CardiacSynchronizationSequence",
+    "RespiratorySynchronizationSequence",
     "UnassignedSharedConvertedAttributesSequence",
     "UnassignedPerFrameConvertedAttributesSequence",
+)
+# Those that a classic image has as they are.
+_WHOLE_GROUPS = tuple(
+    map(
+        tag_of,
+        (
+            "RealWorldValueMappingSequence",
+            "MultienergyCTCharacteristicsSequence",
+            "MultienergyCTProcessingSequence",
+        ),
+    )
 )
 
 
@@ -123,7 +131,16 @@ def decoded(elements: Elements, keyword: str) -> str:
     return decode_bytes(elements.raw(keyword).rstrip(b" \0"), convert_encodings(terms), delimiters).strip()
 
 
-def flattened(elements: Elements, index: int) -> Elements:
+def functional_groups(elements: Elements, index: int) -> Elements:
+    """The sequences that describe one frame of a multi-frame file: the shared ones, and its own."""
+    shared = elements.items("SharedFunctionalGroupsSequence")
+    own = elements.items("PerFrameFunctionalGroupsSequence")[index]
+    return Elements(
+        {tag: value for one in (*shared, own) for tag, value in one.by_tag.items()}, elements.little
+    )
+
+
+def frame_elements(elements: Elements, index: int) -> Elements:
     """One frame's attributes from a multi-frame file's functional groups, over those of the whole file."""
     if "PerFrameFunctionalGroupsSequence" not in elements:
         return elements
@@ -134,4 +151,5 @@ def flattened(elements: Elements, index: int) -> Elements:
         for keyword in reversed(_GROUPS):
             for item in macros.items(keyword)[:1]:
                 flat.by_tag.update(item.by_tag)
+        flat.by_tag.update({tag: macros.by_tag[tag] for tag in _WHOLE_GROUPS if tag in macros.by_tag})
     return flat

@@ -12,9 +12,9 @@ from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import Elements
 from tomolens.io.dicom.encoding import uid_from_name
 from tomolens.io.dicom.frames import Frame
-from tomolens.io.dicom.header import Header, flattened, read_header
+from tomolens.io.dicom.header import Header, frame_elements, read_header
 from tomolens.io.dicom.pixels import read_bytes
-from tomolens.io.entries import Entry
+from tomolens.io.entries import READ_ERRORS, Entry
 from tomolens.io.sources import Source
 
 
@@ -35,11 +35,11 @@ class Origin:
         """One slice's attributes, as a classic image would hold them."""
         frame = self.frames[index]
         if frame.encoding.frame_count == 1:
-            return flattened(self._header(frame).elements, 0)
+            return frame_elements(self._header(frame).elements, 0)
         with self._lock:
             if frame.entry not in self._multi_frame:
                 self._multi_frame[frame.entry] = self._header(frame)
-            return flattened(self._multi_frame[frame.entry].elements, frame.index)
+            return frame_elements(self._multi_frame[frame.entry].elements, frame.index)
 
     def uid(self, keyword: str) -> str:
         """The study's, series' or frame of reference's UID, or a stand-in if it has none."""
@@ -64,8 +64,14 @@ class Origin:
 
     @staticmethod
     def _header(frame: Frame) -> Header:
-        with frame.entry.open() as file:
-            header = read_header(file)
+        try:
+            with frame.entry.open() as file:
+                header = read_header(file)
+        except (*READ_ERRORS, KeyError) as error:  # a zip raises KeyError for a member that it has lost
+            raise TomolensError(
+                f"{frame.entry.name} has been moved, deleted or changed since it was read, and DICOM is "
+                "written from its header. Put it back, or write an image file such as scan.nii.gz."
+            ) from error
         if not header or not header.pixels or header.elements.text("SOPInstanceUID") != frame.sop_uid:
             raise TomolensError(f"{frame.entry.name} has changed since it was read.")
         return header

@@ -1,5 +1,7 @@
 """From a slice's stored bytes to HU."""
 
+import io
+import re
 import struct
 import zlib
 from typing import Any, cast
@@ -7,12 +9,14 @@ from typing import Any, cast
 import numpy as np
 from pydicom import uid as uids
 from pydicom.encaps import get_frame
+from pydicom.pixels.utils import get_j2k_parameters
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.padding import AIR_HU, PADDING_BELOW_HU, PADDING_HU, edge_runs
 from tomolens.io.dicom.frames import Encoding, Frame
 from tomolens.io.dicom.header import Header, read_header
+from tomolens.io.entries import refuse_unreadable
 
 _NATIVE = (
     uids.ImplicitVRLittleEndian,
@@ -36,19 +40,24 @@ READABLE_SYNTAXES: tuple[str, ...] = (
     _ENCAPSULATED_UNCOMPRESSED,
     DEFLATED_FRAMES,
 )
+# The marker and length of a one-component frame header, which its precision follows.
+_JPEG_FRAME_HEADER = re.compile(rb"\xff[\xc0-\xc3\xf7]\x00\x0b(.)", re.DOTALL)
 # No tissue fills the corners of a slice with one value this high.
 _HIGH_FILL_HU = 3000.0
+# More of a slice than an overlay covers.
+_RARE_SHARE = 0.1
 
 
 def read_hu(frame: Frame) -> Hu:
     """The slice as float32 (row, column). Padding that would pass for tissue becomes `PADDING_HU`."""
-    words = read_words(frame)
+    words = _align_bits(read_words(frame), frame.encoding)
     stored = _within_bits_stored(words, frame.encoding)
     if frame.slope == 1 and frame.intercept.is_integer():
         hu = np.add(stored, np.float32(frame.intercept), dtype=np.float32)
     else:
         hu = (stored * frame.slope + frame.intercept).astype(np.float32)
     _lower_padding(hu, words, frame.encoding)
+    _lower_padding_range(hu, stored, frame.encoding)
     return hu
 
 
@@ -59,9 +68,10 @@ def read_words(frame: Frame) -> Array:
         name = uids.UID(encoding.syntax).name
         raise TomolensError(f"{frame.entry.name} is in a transfer syntax that cannot be read: {name}.")
     try:
-        return decoded_words(read_bytes(frame), encoding)
+        return decode_words(read_bytes(frame), encoding)
     except (FileNotFoundError, PermissionError, MemoryError):
-        raise
+        with refuse_unreadable(frame.entry):
+            raise
     except Exception as error:  # each codec has its own kinds
         raise TomolensError(
             f"{frame.entry.name} is truncated or corrupt: its pixels cannot be decoded ({error})."
@@ -72,7 +82,9 @@ def read_bytes(frame: Frame) -> bytes:
     """The slice's pixel data as the file holds it."""
     encoding = frame.encoding
     size = encoding.rows * encoding.columns * encoding.bits_allocated // 8
-    with frame.entry.open(seeking=encoding.frame_count > 1) as file:
+    with frame.entry.open(seeking=encoding.frame_count > 1) as opened:
+        # A zip checks a member's checksum only if it is read from start to end, with no seek.
+        file = io.BytesIO(opened.read()) if frame.entry.archive and encoding.frame_count == 1 else opened
         if encoding.syntax == uids.DeflatedExplicitVRLittleEndian:
             file.seek(cast(Header, read_header(file)).start)
             inflated = zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(), frame.offset + size)
@@ -84,12 +96,10 @@ def read_bytes(frame: Frame) -> bytes:
             data = file.read(struct.unpack("<4xI", file.read(8))[0])
         else:
             data = get_frame(cast(Any, file), frame.index, number_of_frames=encoding.frame_count)
-        if frame.entry.archive and encoding.frame_count == 1:
-            file.read()  # a zip checks its checksum only at a member's end
         return data
 
 
-def decoded_words(data: bytes, encoding: Encoding) -> Array:
+def decode_words(data: bytes, encoding: Encoding) -> Array:
     """One frame's bytes as (row, column) stored values."""
     shape = (encoding.rows, encoding.columns)
     kind = np.dtype(f"{'i' if encoding.signed else 'u'}{encoding.bits_allocated // 8}")
@@ -111,7 +121,45 @@ def decoded_words(data: bytes, encoding: Encoding) -> Array:
     values = getattr(imagecodecs, codec)(data, out=bytearray(2 * size))
     if values.shape != shape:
         raise ValueError(f"they have shape {values.shape}, but the header says {shape}")
-    return values.astype(kind, copy=False)
+    words = values.astype(kind, copy=False)
+    if (
+        encoding.signed
+        and values.dtype.kind == "u"
+        and 0 < (bits := _precision(data, codec)) < encoding.bits_stored
+    ):
+        return _with_sign(words, bits)
+    return words
+
+
+def _precision(data: bytes, codec: str) -> int:
+    """The bits of each value in a compressed stream; 0 if it does not say."""
+    if codec == "jpeg2k_decode":
+        return cast(int, get_j2k_parameters(data).get("precision", 0))
+    frame_header = _JPEG_FRAME_HEADER.search(data, 0, 1024) if codec != "jpegxl_decode" else None
+    return frame_header[1][0] if frame_header else 0
+
+
+def _with_sign(words: Array, bits: int) -> Array:
+    """Signed pixels from an unsigned stream that is narrower than Bits Stored.
+
+    Its top bit is the sign for some writers, and part of a positive value for others. The wrong reading
+    wraps values round, which tears the image, so the smoother one is taken.
+    """
+    spare = 8 * words.itemsize - bits
+    readings = ((words << spare) >> spare, words)
+    return min(readings, key=lambda values: np.abs(np.diff(values.astype(np.int32))).sum())
+
+
+def _align_bits(words: Array, encoding: Encoding) -> Array:
+    """Moves down values that High Bit puts at the top of their words.
+
+    Writers also leave High Bit at 15 by mistake. The bits below then vary, and those at the top are unused.
+    """
+    if not encoding.low_bit:
+        return words
+    top = words.view(f"i{words.itemsize}") >> encoding.bits_stored
+    uses_top, uses_bottom = ((top != 0) & (top != -1)).mean(), (words % 2**encoding.low_bit != 0).mean()
+    return words >> encoding.low_bit if uses_top > _RARE_SHARE or uses_bottom < _RARE_SHARE else words
 
 
 def _within_bits_stored(words: Array, encoding: Encoding) -> Array:
@@ -144,3 +192,12 @@ def _lower_padding(hu: Hu, words: Array, encoding: Encoding) -> None:
         outside = edge_runs(words == fill)
         if beyond or not outside[hu.shape[0] // 2, hu.shape[1] // 2]:
             hu[outside] = PADDING_HU
+
+
+def _lower_padding_range(hu: Hu, stored: Array, encoding: Encoding) -> None:
+    if encoding.padding is None or encoding.padding_limit is None:
+        return
+    low, high = sorted(map(encoding.as_stored, (encoding.padding, encoding.padding_limit)))
+    outside = edge_runs((stored >= low) & (stored <= high))
+    if not outside[hu.shape[0] // 2, hu.shape[1] // 2]:
+        hu[outside & (hu >= PADDING_BELOW_HU)] = PADDING_HU

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import dcmread
@@ -15,9 +16,9 @@ from tomolens.core.scan import Scan
 from tomolens.io import limits
 from tomolens.io.dicom.elements import Elements
 from tomolens.io.dicom.frames import Encoding
-from tomolens.io.dicom.header import Header, decoded, flattened, read_header
+from tomolens.io.dicom.header import Header, decoded, frame_elements, read_header
 from tomolens.io.dicom.origin import Origin, is_uid
-from tomolens.io.dicom.pixels import DEFLATED_FRAMES, decoded_words
+from tomolens.io.dicom.pixels import DEFLATED_FRAMES, decode_words
 from tomolens.io.label_canvas import LabelCanvas
 from tomolens.io.reading import is_dicom
 
@@ -27,17 +28,17 @@ def paint_seg(path: Path, scan: Scan, canvas: LabelCanvas) -> dict[int, str]:
     with path.open("rb") as file:
         header = read_header(file)
     if header is None or header.elements.text("Modality") != "SEG":
-        raise TomolensError(f"{path.name} is not a DICOM SEG, NIfTI, NRRD or MetaImage file.")
+        raise TomolensError(f"{path.name} is not a DICOM SEG, RTSTRUCT, NIfTI, NRRD or MetaImage file.")
     elements = header.elements
     limits.check_stack(1, elements.word("Rows") or 0, elements.word("Columns") or 0)
     if is_dicom(scan) and _is_of_another(elements, Origin(scan)):
         raise canvas.refusal("it belongs to another frame of reference")
     try:
-        for index, labels in enumerate(_frames(path, header)):
-            canvas.paint(labels[None], _grid(flattened(elements, index), labels.shape))
+        for index, labels in enumerate(_label_frames(path, header)):
+            canvas.paint(labels[None], _grid(frame_elements(elements, index), labels.shape))
         names = {}
         for segment in elements.items("SegmentSequence"):
-            if number := segment.word("SegmentNumber"):
+            if number := int(_zero_background(np.uint16(segment.word("SegmentNumber") or 0), elements)):
                 names[number] = decoded(Elements(elements.by_tag | segment.by_tag), "SegmentLabel")
     except TomolensError:
         raise
@@ -48,28 +49,36 @@ def paint_seg(path: Path, scan: Scan, canvas: LabelCanvas) -> dict[int, str]:
     return names
 
 
+def _zero_background(labels: Any, seg: Elements) -> Array:
+    """A label map names its background by Pixel Padding Value. That and segment 0 change places."""
+    background = seg.word("PixelPaddingValue") if seg.text("SegmentationType") == "LABELMAP" else None
+    if not background:
+        return labels
+    return np.where(labels == background, 0, np.where(labels == 0, background, labels))
+
+
 def _is_of_another(seg: Elements, origin: Origin) -> bool:
     theirs, ours = seg.text("FrameOfReferenceUID"), origin.first.text("FrameOfReferenceUID")
     series = {item.text("SeriesInstanceUID") for item in seg.items("ReferencedSeriesSequence")}
     return is_uid(theirs) and is_uid(ours) and theirs != ours and origin.frames[0].series.uid not in series
 
 
-def _frames(path: Path, header: Header) -> Iterator[Array]:
+def _label_frames(path: Path, header: Header) -> Iterator[Array]:
     elements = header.elements
     kind = elements.text("SegmentationType")
     count = len(elements.items("PerFrameFunctionalGroupsSequence"))
     if not count:
         raise EOFError
-    for index, frame in zip(range(count), _stored(path, header, count), strict=True):
+    for index, frame in zip(range(count), _read_frames(path, header, count), strict=True):
         if kind == "LABELMAP":
-            yield frame
+            yield _zero_background(frame, elements)
             continue
-        label = flattened(elements, index).word("ReferencedSegmentNumber") or 1
+        label = frame_elements(elements, index).word("ReferencedSegmentNumber") or 1
         inside = frame > ((elements.word("MaximumFractionalValue") or 0) / 2 if kind == "FRACTIONAL" else 0)
         yield inside * np.min_scalar_type(label).type(label)
 
 
-def _stored(path: Path, header: Header, count: int) -> Iterator[Array]:
+def _read_frames(path: Path, header: Header, count: int) -> Iterator[Array]:
     rows, columns, bits = (
         header.elements.word(keyword) or 0 for keyword in ("Rows", "Columns", "BitsAllocated")
     )
@@ -78,17 +87,17 @@ def _stored(path: Path, header: Header, count: int) -> Iterator[Array]:
     if pixels.is_undefined_length:
         for data in generate_frames(pixels.value, number_of_frames=count):
             if bits == 1 and header.syntax == DEFLATED_FRAMES:
-                yield _unpacked(zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, size), 0, encoding)
+                yield _unpack_bits(zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, size), 0, encoding)
             else:
-                yield decoded_words(data, encoding)
+                yield decode_words(data, encoding)
     elif bits == 1:
-        yield from (_unpacked(pixels.value, index * size, encoding) for index in range(count))
+        yield from (_unpack_bits(pixels.value, index * size, encoding) for index in range(count))
     else:
         step = size * bits // 8
-        yield from (decoded_words(pixels.value[i * step : (i + 1) * step], encoding) for i in range(count))
+        yield from (decode_words(pixels.value[i * step : (i + 1) * step], encoding) for i in range(count))
 
 
-def _unpacked(data: bytes, first_bit: int, encoding: Encoding) -> Array:
+def _unpack_bits(data: bytes, first_bit: int, encoding: Encoding) -> Array:
     """One bit a pixel. Plain frames follow each other with no padding, so most start within a byte."""
     size = encoding.rows * encoding.columns
     byte, bit = divmod(first_bit, 8)

@@ -1,5 +1,7 @@
 """Write a scan as a classic CT series, derived from the one that it was read from."""
 
+import hashlib
+import re
 import struct
 import unicodedata
 from datetime import datetime
@@ -9,7 +11,7 @@ import numpy as np
 from pydicom import uid as uids
 
 from tomolens.core.parallel import ordered_map, track
-from tomolens.core.scan import Scan
+from tomolens.core.scan import Derivation, Scan
 from tomolens.io.dicom.elements import Elements, standard_vr, tag_of
 from tomolens.io.dicom.encoding import (
     Value,
@@ -21,44 +23,19 @@ from tomolens.io.dicom.encoding import (
     new_uid,
     public_copy,
 )
+from tomolens.io.dicom.inheritance import inherit, tags_of
+from tomolens.io.dicom.kinds import is_multi_energy, other_units
 from tomolens.io.dicom.origin import Origin, is_uid
 from tomolens.io.dicom.stored_values import Stored, quantise
+from tomolens.io.images.provenance import Provenance
 from tomolens.version import __version__
 
-
-def _tags(keywords: str) -> frozenset[int]:
-    return frozenset(map(tag_of, keywords.split()))
-
-
-# These describe the source's pixels, its file, or its place among other files.
-_STALE = _tags("""
-    IconImageSequence SmallestImagePixelValue LargestImagePixelValue SmallestPixelValueInSeries
-    LargestPixelValueInSeries SmallestImagePixelValueInPlane LargestImagePixelValueInPlane PixelPaddingValue
-    PixelPaddingRangeLimit ModalityLUTSequence VOILUTSequence RealWorldValueMappingSequence PixelAspectRatio
-    PlanarConfiguration NumberOfFrames ExtendedOffsetTable ExtendedOffsetTableLengths PixelDataProviderURL
-    SourceImageSequence DerivationCodeSequence InstanceCreatorUID InstanceCoercionDateTime LengthToEnd
-    MACParametersSequence OriginalAttributesSequence EncryptedAttributesSequence StorageMediaFileSetUID
-    PrivateDataElementCharacteristicsSequence RelatedGeneralSOPClassUID OriginalSpecializedSOPClassUID
-    RedPaletteColorLookupTableDescriptor GreenPaletteColorLookupTableDescriptor
-    BluePaletteColorLookupTableDescriptor RedPaletteColorLookupTableData GreenPaletteColorLookupTableData
-    BluePaletteColorLookupTableData
-""")
-_ONLY_MULTI_FRAME = _tags("""
-    SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence DimensionOrganizationSequence
-    DimensionIndexSequence DimensionOrganizationType DimensionIndexValues StackID InStackPositionNumber
-    TemporalPositionIndex FrameType FrameAcquisitionNumber FrameAcquisitionDateTime FrameReferenceDateTime
-    FrameAcquisitionDuration FrameComments FrameLabel PixelPresentation VolumetricProperties
-    VolumeBasedCalculationTechnique AcquisitionContextSequence ContentQualification AcquisitionDuration
-    ReferencedRawDataSequence ReferencedImageEvidenceSequence SourceImageEvidenceSequence ConcatenationUID
-    ConcatenationFrameOffsetNumber InConcatenationNumber InConcatenationTotalNumber RepresentativeFrameNumber
-    SOPInstanceUIDOfConcatenationSource ContrastBolusAgentSequence ReconstructionPixelSpacing
-    ReconstructionFieldOfView ReconstructionAlgorithm ReconstructionAngle ConvolutionKernelGroup ImageFilter
-    ReferencedSeriesSequence FilterMaterial FrameLaterality
-""")
+# The thousands of the series number. Lower ones are for conversions, segmentations and reports.
+_PROCESSING_CODES = range(10, 1000)
 # Present even when empty, as the standard's type 2 asks.
 _REQUIRED = {
     tag: element(tag, standard_vr(tag), b"")
-    for tag in _tags("""
+    for tag in tags_of("""
         PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName StudyID
         AccessionNumber PositionReferenceIndicator Manufacturer SliceThickness KVP AcquisitionNumber
         PatientPosition
@@ -66,9 +43,9 @@ _REQUIRED = {
 }
 
 
-def write_series(scan: Scan, folder: Path, label: str) -> int:
+def write_series(scan: Scan, folder: Path, label: str, provenance: Provenance) -> int:
     """Write one file a slice, asking for each slice once. Returns how many values had to be clipped."""
-    series = _Series(scan)
+    series = _Series(scan, provenance)
     folder.mkdir()
     digits = max(4, len(str(len(scan))))
 
@@ -83,8 +60,8 @@ def write_series(scan: Scan, folder: Path, label: str) -> int:
 
 
 class _Series:
-    def __init__(self, scan: Scan) -> None:
-        self.scan, self.origin = scan, Origin(scan)
+    def __init__(self, scan: Scan, provenance: Provenance) -> None:
+        self.scan, self.origin, self.provenance = scan, Origin(scan), provenance
         geometry, source = scan.geometry, self.origin.geometry
         self.same_grid = self.origin.has_grid(geometry)
         centres = [
@@ -121,29 +98,11 @@ class _Series:
             own["ImagePositionPatient"] = self.scan.geometry.positions_mm[index].round(7).tolist()
         if frame.encoding.lossy:
             own["LossyImageCompression"] = "01"
-        elements = _REQUIRED | self._inherited(source) | self.common | encoded(own)
+        elements = _REQUIRED | inherit(source, frame, stored, self.same_slices) | self.common | encoded(own)
         if stored.padding is not None:
             tag = tag_of("PixelPaddingValue")
             elements[tag] = element(tag, b"SS", struct.pack("<h", stored.padding))
         return file_start(uids.CTImageStorage, sop_uid, elements, stored.values.nbytes), stored
-
-    def _inherited(self, source: Elements) -> dict[int, bytes]:
-        dropped = set(_STALE)
-        added: dict[str, Value] = {}
-        if "PerFrameFunctionalGroupsSequence" in source:
-            dropped |= _ONLY_MULTI_FRAME
-            for agent in _readable_items(source, "ContrastBolusAgentSequence")[:1]:
-                added["ContrastBolusAgent"] = agent.raw("CodeMeaning")
-        # The standard wants one of the two for any body part that may be paired; this one may be empty.
-        if "Laterality" not in source and "ImageLaterality" not in source:
-            added["ImageLaterality"] = source.text("FrameLaterality")
-        if not self.same_slices:
-            dropped |= _tags("SliceLocation DataCollectionCenterPatient ReconstructionTargetCenterPatient")
-            dropped.add(tag_of("ImagesInAcquisition"))
-        if not source.text("SpecificCharacterSet"):
-            dropped.add(tag_of("SpecificCharacterSet"))
-        kept = {tag: value for tag, value in source.by_tag.items() if tag not in dropped}
-        return public_copy(Elements(kept, source.little)) | encoded(added)
 
     def _reference(self, index: int) -> dict[str, Value]:
         frame = self.origin.frames[index]
@@ -171,31 +130,32 @@ class _Series:
         now = datetime.now()
         labels = " ".join(dict.fromkeys(step.label for step in history)) or "converted"
         steps = " ".join(step.description for step in history) or "Converted, with values unchanged."
-        # In multi-energy CT the fourth value says what the image shows.
-        kept = 4 if first.text("MultienergyCTAcquisition") == "YES" else 3
-        kind = "\\".join(first.text("ImageType").split("\\")[2:kept]).strip()
+        code = _processing_code(history)
         inverted = first.text("PhotometricInterpretation") == "MONOCHROME1"
         number = first.number("SeriesNumber") or 0
         equipment = {
             "Manufacturer": "Tomolens",
             "SoftwareVersions": __version__,
+            "ContributionDescription": self.provenance.line,
             "PurposeOfReferenceCodeSequence": _code("109102", "Processing Equipment"),
         }
         earlier = b"".join(
-            item(public_copy(one)) for one in _readable_items(first, "ContributingEquipmentSequence")
+            item(public_copy(one)) for one in first.readable_items("ContributingEquipmentSequence")
         )
         values: dict[str, Value] = {
             "SOPClassUID": uids.CTImageStorage,
             "Modality": "CT",
-            "ImageType": f"DERIVED\\SECONDARY\\{kind or 'AXIAL'}",
+            "ImageType": _image_type(first),
             "InstanceCreationDate": f"{now:%Y%m%d}",
             "InstanceCreationTime": f"{now:%H%M%S}",
             "StudyInstanceUID": self.origin.uid("StudyInstanceUID"),
             "FrameOfReferenceUID": self.origin.uid("FrameOfReferenceUID"),
             "SeriesInstanceUID": new_uid(),
-            "SeriesNumber": int(number) + 1000 if 0 <= number < 2**31 - 1000 else 1000,
-            "SeriesDescription": _extended(first, "SeriesDescription", labels, 64),
-            "DerivationDescription": _extended(
+            "SeriesNumber": 1000 * code + (int(number) if 0 <= number < 2**30 else 0),
+            "SeriesDescription": _append_text(
+                first, "SeriesDescription", f"{labels} #{code}" if history else labels, 64
+            ),
+            "DerivationDescription": _append_text(
                 first, "DerivationDescription", f"Tomolens {__version__}, for research only. {steps}", 1024
             ),
             "ContributingEquipmentSequence": earlier + item(encoded(equipment)),
@@ -210,7 +170,7 @@ class _Series:
         }
         if not self.scan.declared_units:
             values["RescaleType"] = "HU"
-        elif first.text("RescaleType").upper() in ("US", "HU", ""):  # which classic CT is read as HU
+        elif not other_units(first, enhanced=False):  # as a classic image, it would be read as HU
             values["RescaleType"] = "NOT HU"
         if not self.same_grid:
             row_mm, column_mm = geometry.pixel_mm
@@ -223,19 +183,29 @@ class _Series:
         return values
 
 
-def _readable_items(source: Elements, keyword: str) -> list[Elements]:
-    """A damaged sequence that says nothing of the pixels is left out."""
-    try:
-        return source.items(keyword)
-    except (EOFError, ValueError):
-        return []
+def _processing_code(history: tuple[Derivation, ...]) -> int:
+    """Sets apart, in an archive's list, the series that other models or settings made of one scan."""
+    if not history:
+        return 1
+    digest = hashlib.sha256(ascii([step.description for step in history]).encode()).digest()
+    return _PROCESSING_CODES[int.from_bytes(digest[:4]) % len(_PROCESSING_CODES)]
+
+
+def _image_type(source: Elements) -> str:
+    values = (source.text("FrameType") or source.text("ImageType")).upper().split("\\")
+    kept = [*values[2:3]] or [""]
+    if is_multi_energy(source) or other_units(source, enhanced=False):
+        # What the image shows is the fourth value, or in Enhanced CT the fifth.
+        kept += values[4:5] if "PerFrameFunctionalGroupsSequence" in source else values[3:4]
+    terms = [re.sub(r"[^A-Z0-9 _]", "_", value.strip())[:16] for value in kept]
+    return "\\".join(["DERIVED", "SECONDARY", terms[0] or "AXIAL", *terms[1:]])
 
 
 def _code(value: str, meaning: str) -> Value:
     return item(encoded({"CodeValue": value, "CodingSchemeDesignator": "DCM", "CodeMeaning": meaning}))
 
 
-def _extended(source: Elements, keyword: str, addition: str, limit: int) -> bytes:
+def _append_text(source: Elements, keyword: str, addition: str, limit: int) -> bytes:
     """The source's text, shortened if need be, then ours in a form that its character set holds."""
     if source.text("SpecificCharacterSet") != "ISO_IR 192":
         letters = (c for c in unicodedata.normalize("NFKD", addition) if not unicodedata.combining(c))

@@ -4,12 +4,13 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
-from tomolens.core.geometry import Geometry
+from tomolens.core.geometry import ROUNDING_MM, Geometry
 from tomolens.io.dicom.frames import Frame
 from tomolens.io.dicom.pixels import read_bytes, read_hu
 from tomolens.io.entries import READ_ERRORS, SkipKind, Skipped
@@ -17,44 +18,75 @@ from tomolens.io.entries import READ_ERRORS, SkipKind, Skipped
 Stack = list[Frame]
 _SAME_PLACE_MM = 0.01
 _MAX_COMPARED = 4
+_PARALLEL_COSINE = 0.99
+# With more repeats than this, they are a second pass over part of the scan.
+_SLICES_PER_STRAY = 10
 
 
-def sort_into_stacks(frames: Iterable[Frame]) -> tuple[list[Stack], list[Skipped]]:
-    """Volumes, each ascending along its normal, and the slices that belong to none."""
-    stacks: list[Stack] = []
-    skipped: list[Skipped] = []
+class Sorted(NamedTuple):
+    """Volumes, each ascending along its normal, and the files that belong to none.
+
+    Attributes:
+        left_out: Each odd image that could have been a slice of its series, and what was odd about it.
+    """
+
+    stacks: list[Stack]
+    skipped: list[Skipped]
+    left_out: list[tuple[Frame, str]]
+
+
+def sort_into_stacks(frames: Iterable[Frame]) -> Sorted:
+    result = Sorted([], [], [])
     for series in _by_series(frames):
         grids = _by_grid(series)
-        has_volume = max(map(len, grids)) > 2
+        largest = max(grids, key=len)
         for grid in grids:
-            if has_volume and len(grid) == 1:
-                skipped += _skip(
-                    grid, "a lone image whose size or orientation differs from its series'", SkipKind.SPARE
-                )
-                continue
-            originals, copies = _without_copies(grid)
-            skipped += _skip(copies, "a copy of another file", SkipKind.SPARE)
-            if len(originals) > 1 and np.ptp(_depths(originals)) < _SAME_PLACE_MM:
-                skipped += _skip(
-                    originals, f"not a volume: {len(originals)} images at one position", SkipKind.UNUSABLE
-                )
-            elif phases := _phases(originals):
-                stacks += phases
+            if len(largest) > 2 and len(grid) == 1:
+                reason = "a lone image whose size or orientation differs from its series'"
+                result.skipped.extend(_skip(grid, reason, SkipKind.SPARE))
+                # One that cuts across the others is a reference picture.
+                if abs(_normal(grid[0]) @ _normal(largest[0])) > _PARALLEL_COSINE:
+                    result.left_out.append(
+                        (grid[0], "its size, spacing or tilt differs from the other slices'")
+                    )
             else:
-                reason = "not a volume: positions repeat, and nothing tells the phases apart"
-                skipped += _skip(originals, reason, SkipKind.DAMAGED)
-    return stacks, skipped
+                _sort_grid(grid, result)
+    return result
+
+
+def _sort_grid(grid: Stack, result: Sorted) -> None:
+    originals, copies = _without_copies(grid)
+    result.skipped.extend(_skip(copies, "a copy of another file", SkipKind.SPARE))
+    if len(originals) > 1 and np.ptp(_depths(originals)) < _SAME_PLACE_MM:
+        reason = f"not a volume: {len(originals)} images at one position"
+        result.skipped.extend(_skip(originals, reason, SkipKind.UNUSABLE))
+        return
+    phases = _phases(originals)
+    if not phases or min(map(len, phases)) == 1:
+        kept, strays = _without_strays(originals)
+        if strays and (whole := _phases(kept)):
+            phases = whole
+            result.skipped.extend(_skip(strays, "a second image at another slice's position", SkipKind.SPARE))
+            result.left_out.extend((stray, "another image lies at its position") for stray in strays)
+    if phases:
+        result.stacks.extend(phases)
+    else:
+        reason = "not a volume: positions repeat, and nothing tells the phases apart"
+        result.skipped.extend(_skip(originals, reason, SkipKind.DAMAGED))
 
 
 def geometry_of(stack: Stack) -> Geometry:
     first = stack[0]
     along, down = np.reshape(first.orientation, (2, 3))
+    usual_mm = Counter(frame.thickness_mm for frame in stack).most_common(1)[0][0]
+    each_mm = np.array([frame.thickness_mm or usual_mm or 0 for frame in stack])
     return Geometry(
         size=(first.encoding.rows, first.encoding.columns),
         row_step_mm=down / np.linalg.norm(down) * first.pixel_mm[0],
         column_step_mm=along / np.linalg.norm(along) * first.pixel_mm[1],
         positions_mm=np.array([frame.position_mm for frame in stack]),
-        thickness_mm=Counter(frame.thickness_mm for frame in stack).most_common(1)[0][0],
+        thickness_mm=usual_mm,
+        mixed_thickness_mm=each_mm if usual_mm and np.ptp(each_mm) > ROUNDING_MM else None,
     )
 
 
@@ -62,7 +94,7 @@ def _skip(frames: Stack, reason: str, kind: SkipKind) -> list[Skipped]:
     return [Skipped(name, reason, kind) for name in dict.fromkeys(frame.entry.name for frame in frames)]
 
 
-def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[Stack]:
+def _group(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[Stack]:
     groups = defaultdict(list)
     for frame in frames:
         groups[key(frame)].append(frame)
@@ -71,10 +103,10 @@ def _grouped(frames: Iterable[Frame], key: Callable[[Frame], Hashable]) -> list[
 
 def _by_series(frames: Iterable[Frame]) -> list[Stack]:
     """Some converters give each slice its own series UID. Such slices are joined if they form a volume."""
-    groups = _grouped(frames, lambda frame: frame.series)
+    groups = _group(frames, lambda frame: frame.series)
     series = [group for group in groups if len(group) > 1]
     singles = [group[0] for group in groups if len(group) == 1]
-    for alike in _grouped(singles, lambda f: (f.series.patient_id, f.series.stand_in, f.entry.folder)):
+    for alike in _group(singles, lambda f: (f.series.patient_id, f.series.stand_in, f.entry.folder)):
         for grid in _by_grid(alike):
             one_study = len({frame.series.study_uid for frame in grid}) == 1
             if not _repeats(grid) and (one_study or (len(grid) > 2 and geometry_of(grid).is_regular)):
@@ -92,22 +124,25 @@ def _by_grid(frames: Stack) -> list[Stack]:
 
     grids: list[Stack] = []
     known = np.empty((0, 10))
-    for group in _grouped(frames, grid):
+    for group in _group(frames, grid):
         close = np.flatnonzero(np.abs(known - grid(group[0])).max(axis=1) < 5e-4)
         if close.size:
             grids[close[0]] += group
         else:
             grids.append(group)
             known = np.vstack([known, grid(group[0])])
-    return [_ascending(group) for group in grids]
+    return [_by_depth(group) for group in grids]
+
+
+def _normal(frame: Frame) -> Array:
+    return np.cross(frame.orientation[:3], frame.orientation[3:])
 
 
 def _depths(frames: Stack) -> Array:
-    normal = np.cross(frames[0].orientation[:3], frames[0].orientation[3:])
-    return np.array([frame.position_mm for frame in frames]) @ normal
+    return np.array([frame.position_mm for frame in frames]) @ _normal(frames[0])
 
 
-def _ascending(frames: Stack) -> Stack:
+def _by_depth(frames: Stack) -> Stack:
     return [frames[index] for index in np.argsort(_depths(frames), kind="stable")]
 
 
@@ -124,17 +159,35 @@ def _without_copies(stack: Stack) -> tuple[Stack, Stack]:
     # A stray repeat may be a renumbered copy. Where most positions repeat, the numbers mark phases.
     few_repeat = len(stack) < 1.25 * len(places)
     for place in places:
-        for alike in [place] if few_repeat else _grouped(place, _copy_key):
+        for alike in [place] if few_repeat else _group(place, _copy_key):
             distinct: Stack = []
             for frame in alike:
                 is_copy = any(_same_values(other, frame) for other in distinct[:_MAX_COMPARED])
                 (copies if is_copy else distinct).append(frame)
             originals += distinct
-    return _ascending(originals), copies
+    return _by_depth(originals), copies
+
+
+def _without_strays(stack: Stack) -> tuple[Stack, Stack]:
+    """Where only a few positions repeat, the image that is most like its neighbour stays at each."""
+    places = _by_place(stack)
+    if len(places) < 3 or len(stack) - len(places) > max(1, len(places) // _SLICES_PER_STRAY):
+        return stack, []
+    single = np.flatnonzero([len(place) == 1 for place in places])
+    kept: Stack = []
+    strays: Stack = []
+    for index, place in enumerate(places):
+        beside = places[single[np.abs(single - index).argmin()]][0]
+        unlikeness = [
+            (one.phase != beside.phase, *np.abs(np.subtract(one.order, beside.order))) for one in place
+        ]
+        kept.append(place[unlikeness.index(min(unlikeness))])
+        strays += [one for one in place if one is not kept[-1]]
+    return kept, strays
 
 
 def _copy_key(frame: Frame) -> Hashable:
-    return frame.order, frame.phase[:4], frame.position_mm
+    return frame.order, frame.phase._replace(stack="", folder=""), frame.position_mm
 
 
 def _same_values(one: Frame, other: Frame) -> bool:
@@ -156,17 +209,21 @@ def _repeats(stack: Stack) -> bool:
 def _phases(stack: Stack) -> list[Stack] | None:
     """The volumes among slices on one grid; None if they overlap and cannot be told apart."""
     repeats = _repeats(stack)
-    if not repeats and not _interleaved(stack):
+    if not repeats and not _is_interleaved(stack):
         return [stack]
     if len(_by_place(stack)) == 1:
         return None
     for field in ("image_type", "kernel", "time_point"):
         if phases := _each_split(_by(field, stack)):
             return phases
+    # Some scanners give each slice its own value of these, which then marks no phase.
+    for parts in (_by("cycle", stack), _by("energy", stack), _by_trigger(stack)):
+        if min(map(len, parts)) > 1 and (phases := _each_split(parts)):
+            return phases
     # These also change within one volume, so their parts may have to be joined again.
     for field in ("acquisition", "stack", "folder"):
         parts = _by(field, stack)
-        if not any(map(_repeats, parts)) and len(volumes := _joined(parts)) > 1:
+        if not any(map(_repeats, parts)) and len(volumes := _join_parts(parts)) > 1:
             return volumes
     return (
         _by_instance_number(stack) or _each_split(_by("acquisition", stack)) or (None if repeats else [stack])
@@ -175,8 +232,14 @@ def _phases(stack: Stack) -> list[Stack] | None:
 
 def _by(field: str, stack: Stack) -> list[Stack]:
     """The parts that share a field of `Phase`, in the order of their making."""
-    parts = _grouped(stack, lambda frame: getattr(frame.phase, field))
+    parts = _group(stack, lambda frame: getattr(frame.phase, field))
     return sorted(parts, key=lambda part: min((f.phase.acquisition, f.order, f.entry.name) for f in part))
+
+
+def _by_trigger(stack: Stack) -> list[Stack]:
+    """Only if every delay has a slice at every position, since heartbeats differ along a volume."""
+    parts = sorted(_group(stack, lambda frame: frame.trigger_ms), key=lambda part: part[0].trigger_ms or 0)
+    return parts if {len(part) for part in parts} == {len(_by_place(stack))} else [stack]
 
 
 def _each_split(parts: list[Stack]) -> list[Stack] | None:
@@ -184,9 +247,9 @@ def _each_split(parts: list[Stack]) -> list[Stack] | None:
     return [phase for split in splits for phase in split or ()] if all(splits) else None
 
 
-def _interleaved(stack: Stack) -> bool:
+def _is_interleaved(stack: Stack) -> bool:
     """Whether two passes over the same anatomy lie between each other's slices."""
-    passes = _grouped(stack, lambda frame: frame.phase)
+    passes = _group(stack, lambda frame: frame.phase)
     labelled = len(passes) > 1
     if not labelled:
         passes = _sweeps(stack) or []
@@ -204,7 +267,7 @@ def _overlap(parts: list[Stack]) -> bool:
     return any(later[0] < earlier[1] for earlier, later in pairwise(spans))
 
 
-def _joined(parts: list[Stack]) -> list[Stack]:
+def _join_parts(parts: list[Stack]) -> list[Stack]:
     """Join each part to the one before if it continues it, as in a step-and-shoot scan."""
     volumes = [parts[0]]
     for part in parts[1:]:
@@ -241,7 +304,7 @@ def _sweeps(stack: Stack) -> list[Stack] | None:
         else:
             sweeps[-1].append(frame)
             direction = step
-    return [_ascending(sweep) for sweep in sweeps]
+    return [_by_depth(sweep) for sweep in sweeps]
 
 
 def _by_instance_number(stack: Stack) -> list[Stack] | None:

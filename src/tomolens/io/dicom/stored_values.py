@@ -6,10 +6,10 @@ import numpy as np
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.padding import AIR_HU, PADDING_HU
-from tomolens.io.dicom.encoding import decimal
 from tomolens.io.dicom.frames import Frame
+from tomolens.io.dicom.repairs import decimal
 
-_LOW, _HIGH = -(2**15), 2**15 - 1
+LOWEST_STORED, HIGHEST_STORED = -(2**15), 2**15 - 1
 
 
 class Stored(NamedTuple):
@@ -31,19 +31,19 @@ def quantise(hu: Hu, source: Frame) -> Stored:
         steps = np.rint((hu.astype(np.float64) - intercept) / slope)
         if abs(slope) > 1 and not np.array_equal((steps * slope + intercept).astype(np.float32), hu):
             slope, intercept, steps = 1.0, 0.0, np.rint(hu)
-        while abs(slope) < 1 and np.ptp(steps) > _HIGH - _LOW:
+        while abs(slope) < 1 and np.ptp(steps) > HIGHEST_STORED - LOWEST_STORED:
             slope = float(decimal(min(2 * abs(slope), 1.0)))
             steps = np.rint((hu.astype(np.float64) - intercept) / slope)
     low, high, clipped = float(steps.min()), float(steps.max()), 0
-    if low < _LOW or high > _HIGH:
-        if high - low <= _HIGH - _LOW:
-            shift = high - _HIGH if high > _HIGH else low - _LOW
+    if low < LOWEST_STORED or high > HIGHEST_STORED:
+        if high - low <= HIGHEST_STORED - LOWEST_STORED:
+            shift = high - HIGHEST_STORED if high > HIGHEST_STORED else low - LOWEST_STORED
         else:
-            shift = -_LOW if low >= 0 else 0
+            shift = -LOWEST_STORED if low >= 0 else 0
         steps -= shift
         intercept = float(decimal(intercept + shift * slope))
-        clipped = int(np.count_nonzero((steps < _LOW) | (steps > _HIGH)))
-        np.clip(steps, _LOW, _HIGH, out=steps)
+        clipped = int(np.count_nonzero((steps < LOWEST_STORED) | (steps > HIGHEST_STORED)))
+        np.clip(steps, LOWEST_STORED, HIGHEST_STORED, out=steps)
     return Stored(
         steps.astype("<i2", order="C"), slope, intercept, _padding(source, slope, intercept), clipped
     )
@@ -53,9 +53,7 @@ def _padding(source: Frame, slope: float, intercept: float) -> int | None:
     tagged = source.encoding.padding
     if tagged is None:
         return None
-    if tagged > _HIGH and (source.encoding.signed or source.encoding.bits_stored < 16):
-        tagged -= 2**16
-    hu = tagged * source.slope + source.intercept
+    hu = source.encoding.as_stored(tagged) * source.slope + source.intercept
     # Above air, the tag is either wrong or names padding that the reader has lowered.
     stored = round(((PADDING_HU if hu > AIR_HU else hu) - intercept) / slope)
-    return stored if _LOW <= stored <= _HIGH else None
+    return stored if LOWEST_STORED <= stored <= HIGHEST_STORED else None

@@ -16,10 +16,10 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io import limits
 from tomolens.io.entries import Entry, refuse_unreadable
-from tomolens.io.images.provenance import Provenance
+from tomolens.io.images.provenance import Forms, Provenance
 
 Compression = Literal["gzip", "bzip2", "zlib"] | None
-NO_ORIENTATION = "The file states no orientation, so left, right, front and back are unknown."
+NO_SPACING = "The file states no spacing; 1 mm is assumed."
 _CHUNK_BYTES = 2**22
 
 
@@ -35,6 +35,8 @@ class Image:
         layers: The length of a fourth axis, of phases, colours or overlapping segments.
         interleaved: Whether that axis varies fastest, not slowest.
         fields: The header's free-form fields.
+        provenance: None unless Tomolens wrote it.
+        unoriented: Whether it states no orientation.
     """
 
     geometry: Geometry
@@ -50,7 +52,9 @@ class Image:
     interleaved: bool = False
     fields: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    provenance: Provenance = field(default_factory=Provenance)
+    unoriented: bool = False
+    provenance: Provenance | None = None
+    forms: Forms | None = None
 
     @property
     def size_bytes(self) -> int:
@@ -58,9 +62,10 @@ class Image:
 
     def load(self) -> Array:
         """The stored values, (layer, slice, row, column), with no second copy in memory."""
-        with refuse_unreadable(self.data), self._opened() as file:
+        with refuse_unreadable(self.data), self._open() as file:
             values = self._read(file, self.size_bytes)
-            file.read(1)  # checksums are checked only at a stream's end
+            while file.read(_CHUNK_BYTES):  # checksums are checked only at a stream's end
+                pass
             if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
                 raise TomolensError("It holds NaN or infinite values.")
         if self.interleaved:
@@ -69,23 +74,31 @@ class Image:
 
     def first_values(self) -> Array:
         """A slice's worth of values from the start, flat."""
-        with refuse_unreadable(self.data), self._opened() as file:
+        with refuse_unreadable(self.data), self._open() as file:
             return self._read(file, self.size_bytes // self.geometry.shape[0])
 
     def plane(self, index: int) -> Array | None:
         """One stored (row, column) slice; None unless it can be had, and checked, without the others."""
-        if self.compression or self.is_text or self.interleaved or self.dtype.kind == "f":
+        if (
+            self.compression
+            or self.is_text
+            or self.interleaved
+            or self.dtype.kind == "f"
+            or self.data.archive
+        ):
             return None
         size_bytes = self.size_bytes // self.layers // self.geometry.shape[0]
-        with refuse_unreadable(self.data), self._opened() as file:
+        with refuse_unreadable(self.data), self._open() as file:
             file.seek(index * size_bytes, io.SEEK_CUR)
             return self._read(file, size_bytes).reshape(self.geometry.size)
 
     @contextmanager
-    def _opened(self) -> Iterator[IO[bytes]]:
+    def _open(self) -> Iterator[IO[bytes]]:
         with self.data.open() as file:
-            file.seek(self.data.size - self.size_bytes if self.start < 0 else self.start)
-            stream = decompressed(file, self.compression)
+            start = self.data.size - self.size_bytes if self.start < 0 else self.start
+            # From Python 3.12, a seek turns off the checksum of a zip's member.
+            (file.read if self.data.archive else file.seek)(start)
+            stream = decompress(file, self.compression)
             stream.read(self.skip)
             if self.is_text:
                 stream = io.BytesIO(np.fromstring(stream.read(), sep=" ").astype(self.dtype).tobytes())
@@ -108,10 +121,10 @@ def grid(sizes: tuple[int, ...], affine: Array, layers: int) -> Geometry:
     limits.check_array(sizes, layers)
     if not np.isfinite(affine).all() or abs(np.linalg.det(affine[:3, :3])) < 1e-12:
         raise TomolensError("Its voxel spacing or orientation is zero or not a number.")
-    return Geometry.from_affine(sizes[::-1], affine[:, [2, 1, 0, 3]])
+    return Geometry.from_affine(sizes[::-1], affine[:, [2, 1, 0, 3]], space="LPS")
 
 
-def completed(steps: Array, origin: Array) -> Array:
+def affine_from_steps(steps: Array, origin: Array) -> Array:
     """The (i, j, k, 1) affine from one step a row. A plane, with two, gets a slice axis 1 mm long."""
     affine = np.eye(4)
     affine[: steps.shape[1], : len(steps)] = steps.T
@@ -122,15 +135,15 @@ def completed(steps: Array, origin: Array) -> Array:
     return affine
 
 
-def decompressed(file: IO[bytes], compression: Compression) -> Any:
+def decompress(file: IO[bytes], compression: Compression) -> Any:
     if compression == "gzip":
         return gzip.GzipFile(fileobj=file, mode="rb")
     if compression == "bzip2":
         return bz2.BZ2File(file)
-    return _Inflating(file) if compression else file
+    return _ZlibFile(file) if compression else file
 
 
-class _Inflating(io.RawIOBase):
+class _ZlibFile(io.RawIOBase):
     """A zlib stream as a file, which the standard library offers only for gzip."""
 
     def __init__(self, file: IO[bytes]) -> None:

@@ -1,5 +1,6 @@
 """MetaImage, whole (.mha) or with a separate data file (.mhd)."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
-from tomolens.io.images.image import Image, completed, grid
+from tomolens.io.images.image import NO_SPACING, Image, affine_from_steps, grid
 from tomolens.io.images.provenance import Provenance
 
 _TYPES = {
@@ -16,6 +17,8 @@ _TYPES = {
     **{"MET_INT": "i4", "MET_UINT": "u4", "MET_LONG": "i4", "MET_ULONG": "u4"},
     **{"MET_LONG_LONG": "i8", "MET_ULONG_LONG": "u8", "MET_FLOAT": "f4", "MET_DOUBLE": "f8"},
 }
+# Such as "LIST 2D", or "slice%03d.raw 1 40 1".
+_SEVERAL_FILES = re.compile(r"LIST(\s+\dD?)?|.*%\d*[di].*(\s+\d+)+", re.IGNORECASE)
 
 
 def open_metaimage(entry: Entry) -> Image:
@@ -40,7 +43,7 @@ def open_metaimage(entry: Entry) -> Image:
     count, name = len(sizes), fields["ElementDataFile"]
     if count < 2 or fields["ElementType"] not in _TYPES:
         raise TomolensError("It is not a 2D or 3D image of numbers.")
-    if name.upper().startswith("LIST") or ("%" in name and " " in name):
+    if _SEVERAL_FILES.fullmatch(name):
         raise TomolensError("Its values are spread over several files. Save it as one .mha file.")
     data, start = (entry, start) if name.upper() == "LOCAL" else (entry.sibling(name), 0)
     axes = values("TransformMatrix", "Orientation", "Rotation", default=np.eye(count)).reshape(count, count)
@@ -51,7 +54,7 @@ def open_metaimage(entry: Entry) -> Image:
     order = ">" if is_set("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
     has_spacing = "ElementSpacing" in fields or "ElementSize" in fields
     return Image(
-        grid((*sizes, 1)[:3], completed((axes * spacing[:, None])[:3, :3], origin[:3]), layers),
+        grid((*sizes, 1)[:3], affine_from_steps((axes * spacing[:, None])[:3, :3], origin[:3]), layers),
         data,
         np.dtype(order + _TYPES[fields["ElementType"]]),
         start=int(fields.get("HeaderSize", 0)) or start,
@@ -59,8 +62,8 @@ def open_metaimage(entry: Entry) -> Image:
         is_text="BinaryData" in fields and not is_set("BinaryData"),
         layers=layers,
         interleaved=channels > 1,
-        notes=() if has_spacing else ("The file states no spacing; 1 mm is assumed.",),
-        provenance=Provenance.parsed(fields.get("Comment", "")),
+        notes=() if has_spacing else (NO_SPACING,),
+        provenance=Provenance.from_line(fields.get("Comment", "")),
     )
 
 
@@ -68,7 +71,7 @@ def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], provenance: Prove
     steps = geometry.affine[:3, 2::-1].T
     spacing = np.linalg.norm(steps, axis=1)
 
-    def list_names(values: Any) -> str:
+    def numbers(values: Any) -> str:
         return " ".join(map(repr, np.ravel(values).tolist()))
 
     fields = {
@@ -78,10 +81,10 @@ def metaimage_header(geometry: Geometry, dtype: np.dtype[Any], provenance: Prove
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "CompressedData": False,
-        "TransformMatrix": list_names(steps / spacing[:, None]),
-        "Offset": list_names(geometry.positions_mm[0]),
-        "ElementSpacing": list_names(spacing),
-        "DimSize": list_names(geometry.shape[::-1]),
+        "TransformMatrix": numbers(steps / spacing[:, None]),
+        "Offset": numbers(geometry.positions_mm[0]),
+        "ElementSpacing": numbers(spacing),
+        "DimSize": numbers(geometry.shape[::-1]),
         "ElementType": next(name for name, code in _TYPES.items() if code == dtype.str[1:]),
         "ElementDataFile": "LOCAL",
     }

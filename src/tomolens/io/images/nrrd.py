@@ -9,7 +9,7 @@ from tomolens.core.arrays import Array
 from tomolens.core.errors import TomolensError
 from tomolens.core.geometry import Geometry
 from tomolens.io.entries import Entry
-from tomolens.io.images.image import NO_ORIENTATION, Compression, Image, completed, grid
+from tomolens.io.images.image import NO_SPACING, Compression, Image, affine_from_steps, grid
 from tomolens.io.images.provenance import Provenance
 
 _SIGNS_TO_LPS = {
@@ -48,11 +48,11 @@ def open_nrrd(entry: Entry) -> Image:
     if name := header.get("data file", header.get("datafile")):
         data, start = entry.sibling(name), 0
     sizes = [int(size) for size in header["sizes"]]
-    steps, notes = _steps(header)
+    steps, is_placed = _steps(header), "space directions" in header
     spatial = np.flatnonzero(np.isfinite(steps).all(axis=1))[:3]  # ITK gives time a direction too
     if len(spatial) not in (2, 3) or len(sizes) > len(spatial) + 1 or np.ptp(spatial) >= len(spatial):
         raise TomolensError("It is not a 2D or 3D image.")
-    affine = completed(steps[spatial, :3], np.nan_to_num(header.get("space origin", np.zeros(3)))[:3])
+    affine = affine_from_steps(steps[spatial, :3], np.nan_to_num(header.get("space origin", np.zeros(3)))[:3])
     affine[:3] *= np.array(_SIGNS_TO_LPS.get(header.get("space", "").lower(), (1, 1, 1)))[:, None]
     affine[:3] *= _MM_PER_UNIT.get(header.get("space units", ["mm"])[0], 1.0)
     layers = int(np.prod(np.delete(sizes, spatial)))
@@ -67,22 +67,20 @@ def open_nrrd(entry: Entry) -> Image:
         layers=layers,
         interleaved=bool(spatial[0]),
         fields={key: value for key, value in header.items() if isinstance(value, str)},
-        notes=notes,
-        provenance=Provenance.parsed(lines[1]),
+        notes=() if is_placed or "spacings" in header else (NO_SPACING,),
+        unoriented=not (is_placed and header.get("space", "").lower() in _SIGNS_TO_LPS),
+        provenance=Provenance.from_line(lines[1]),
     )
 
 
-def _steps(header: Mapping[str, Any]) -> tuple[Array, tuple[str, ...]]:
+def _steps(header: Mapping[str, Any]) -> Array:
     """One row an axis, NaN for an axis that is not space."""
     if "space directions" in header:
-        known = header.get("space", "").lower() in _SIGNS_TO_LPS
-        return np.array(header["space directions"], float), () if known else (NO_ORIENTATION,)
-    if "spacings" in header:
-        spacings = np.asarray(header["spacings"], float)
-        steps = np.diag(spacings)[:, np.isfinite(spacings)]
-        steps[np.isnan(spacings)] = np.nan
-        return steps, (NO_ORIENTATION,)
-    return np.eye(len(header["sizes"])), (NO_ORIENTATION, "The file states no spacing; 1 mm is assumed.")
+        return np.array(header["space directions"], float)
+    spacings = np.asarray(header.get("spacings", np.ones(len(header["sizes"]))), float)
+    steps = np.diag(spacings)[:, np.isfinite(spacings)]
+    steps[np.isnan(spacings)] = np.nan
+    return steps
 
 
 def nrrd_header(geometry: Geometry, dtype: np.dtype[Any], provenance: Provenance) -> bytes:

@@ -18,6 +18,8 @@ _OPENERS = {
     **dict.fromkeys((".nrrd", ".nhdr"), open_nrrd),
     **dict.fromkeys((".mha", ".mhd"), open_metaimage),
 }
+# Deflate cannot do better than 1,032 to 1, so a header alone cannot make us set memory aside.
+_MOST_COMPRESSED = {None: 1, "gzip": 1032, "zlib": 1032, "bzip2": np.inf}
 
 
 def open_image(entry: Entry) -> Image:
@@ -25,7 +27,7 @@ def open_image(entry: Entry) -> Image:
     with refuse_unreadable(entry):
         image = _OPENERS[image_suffix(entry.name) or ""](entry)
         end = max(image.start, 0) + image.skip + image.size_bytes
-        if not (image.compression or image.is_text) and image.data.size < end:
+        if not image.is_text and image.data.size * _MOST_COMPRESSED[image.compression] < end:
             raise TomolensError("It is truncated: it ends before its last voxel.")
     return image
 
@@ -50,6 +52,9 @@ class ImageSlices:
         self.image = image
         self._lock = Lock()
         self._stored: Array | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Image]]:
+        return ImageSlices, (self.image,)
 
     def __call__(self, index: int) -> Hu:
         with self._lock:

@@ -44,27 +44,27 @@ def save_image(
     compress = suffix in (".nii.gz", ".nrrd")
     narrow = np.dtype(whole)
 
-    def packed(index: int) -> tuple[Array, bytes]:
+    def encode(index: int) -> tuple[Array, bytes]:
         values = plane(index)
         with np.errstate(invalid="ignore"):
             rounded = values.astype(narrow, order="C")
         if stream.dtype != narrow or not np.array_equal(rounded, values):
             rounded = values.astype(_FLOAT, order="C")
-        return rounded, _packed(rounded, compress)
+        return rounded, _pack(rounded, compress)
 
     with path.open("w+b") as file:
         stream = _Stream(
             file, suffix, partial(_HEADERS[suffix], geometry, provenance=provenance), narrow, compress
         )
         slices = geometry.shape[0]
-        for values, block in track(ordered_map(packed, range(slices)), label, slices):
+        for values, block in track(ordered_map(encode, range(slices)), label, slices):
             if values.dtype == _FLOAT != stream.dtype:
-                stream = stream.widened(path.parent)
+                stream = stream.widen(path.parent)
             stream.add(values, block)
         stream.finish()
 
 
-def _packed(values: Array, compress: bool) -> bytes:
+def _pack(values: Array, compress: bool) -> bytes:
     """Deflate blocks that stand alone and end on a byte, so that any number join into one stream."""
     if not compress:
         return values.tobytes()
@@ -93,7 +93,7 @@ class _Stream:
         if suffix == ".nii.gz":
             file.write(_GZIP_START)
             values = np.frombuffer(header, np.uint8)
-            self._write(values, _packed(values, compress))
+            self._write(values, _pack(values, compress))
         else:
             file.write(header + _GZIP_START * compress)
         self._start = file.tell()
@@ -101,11 +101,11 @@ class _Stream:
     def add(self, values: Array, block: bytes) -> None:
         if values.dtype != self.dtype:
             values = values.astype(self.dtype)
-            block = _packed(values, self._compress)
+            block = _pack(values, self._compress)
         self._write(values, block)
         self._block_sizes.append(len(block))
 
-    def widened(self, folder: Path) -> "_Stream":
+    def widen(self, folder: Path) -> "_Stream":
         """Start the file again as float32, with the slices so far."""
         self._file.seek(self._start)
         with TemporaryFile(dir=folder) as before:
