@@ -54,10 +54,20 @@ SECTIONS = {
 }
 # What the reference lists is a promise to users, and these may change.
 INTERNAL = {
-    "Scan": ["voxels", "source", "derived", "loaded", "slices"],
+    "Scan": [
+        "voxels",
+        "source",
+        "derived",
+        "loaded",
+        "slices",
+        "facts",
+        "steps",
+        "with_notes",
+        "acquired_mm",
+    ],
     "Card": ["format_version", "preprocessing", "decision", "calibration", "training_keys", "read"],
     "Assessment": ["overview", "details", "blocks", "settings", "write"],
-    "Geometry": ["lone_step_mm"],
+    "Geometry": ["lone_step_mm", "mixed_thickness_mm", "unscanned_mm", "coarsest_mm"],
     "Detection": ["regions", "cards"],
     "Model": ["function", "preprocessing", "decision", "run", "notes_for"],
 }

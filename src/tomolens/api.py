@@ -14,6 +14,12 @@ from tomolens.io.names import expand_path
 from tomolens.io.output import require_apart, staged_output
 from tomolens.models.loading import ModelChoice, load_model
 from tomolens.models.runtime import Model
+from tomolens.tasks.bones import Bones
+from tomolens.tasks.denoise import Denoise
+from tomolens.tasks.measure import Measure
+from tomolens.tasks.nodules import Nodules
+from tomolens.tasks.simulate import Simulate
+from tomolens.tasks.upscale import Upscale
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -45,9 +51,7 @@ def denoise(
     Example:
         >>> clean = tl.denoise(tl.read("study/"), like_dose=2)
     """
-    from tomolens.tasks.denoise.inference import denoise
-
-    return denoise(_checked(scan), model, strength, like_dose).loaded()
+    return Denoise(model, strength, like_dose).run(_checked(scan))
 
 
 def upscale(
@@ -74,9 +78,7 @@ def upscale(
     Example:
         >>> thin = tl.upscale(tl.read("study/"), slice_mm=1.0)
     """
-    from tomolens.tasks.upscale.inference import upscale
-
-    return upscale(_checked(scan), scale, slice_mm, model).loaded()
+    return Upscale(model, scale, slice_mm).run(_checked(scan))
 
 
 def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
@@ -96,9 +98,7 @@ def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
     Example:
         >>> quarter = tl.simulate_dose(tl.read("study/"), dose=0.25)
     """
-    from tomolens.simulate.dose import simulate
-
-    return simulate(_checked(scan), dose, seed).loaded()
+    return Simulate(dose, seed).run(_checked(scan))
 
 
 def find_nodules(
@@ -131,8 +131,6 @@ def find_nodules(
     Example:
         >>> volumes_mm3 = [one.volume_mm3 for one in tl.find_nodules(tl.read("study/")).findings]
     """
-    from tomolens.tasks.nodules import Nodules
-
     job = Nodules(min_score, model, anatomy, prior=prior, prior_findings=prior_findings, days=days)
     return job.run(_checked(scan))
 
@@ -167,8 +165,6 @@ def find_bone_lesions(
     Example:
         >>> burden_mm3 = tl.find_bone_lesions(tl.read("study/")).total_volume_mm3
     """
-    from tomolens.tasks.bones import Bones
-
     job = Bones(min_score, model, prior=prior, prior_findings=prior_findings, days=days)
     return job.run(_checked(scan))
 
@@ -212,8 +208,6 @@ def measure(
         >>> scan = tl.read("study/")
         >>> measured = tl.measure(scan, tl.find_nodules(scan).mask, kind="nodule")
     """
-    from tomolens.tasks.measure import Measure
-
     # A job's fields are typed as the command line gives them, but it takes objects in memory too.
     given: dict[str, Any] = {
         "review": review,

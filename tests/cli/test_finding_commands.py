@@ -23,11 +23,11 @@ def test_the_options_reach_the_detector_and_the_findings_are_printed(task, tmp_p
     name, kind = FINDERS[task]
     monkeypatch.setattr(
         f"tomolens.tasks.{task}.inference.{name}",
-        lambda scan, model, least: bright_spots(scan, least or 0, kind),
+        lambda scan, model, least, *_: bright_spots(scan, least or 0, kind),
     )
     study, out = write_series(tmp_path / "study"), tmp_path / "out"
     save(ct_slices(spotted_hu(), SeriesInstanceUID="1.2.3"), study, "b")
-    assert "--series" in str(command(task, study, out).exception)
+    assert "`series`" in str(command(task, study, out).exception)
     done = command(task, study, out, "--series", "1.2.3", "--min-score", 0.7, "--no-report")
     assert done.exit_code == 0 and done.stdout.startswith(f"1 {kind} candidate with a score of 0.7")
     assert done.stdout.splitlines()[-1] == str(out) and STATEMENT in done.stdout

@@ -77,11 +77,12 @@ def test_the_demo_runs_every_task_without_pytorch_and_tells_what_it_found(tmp_pa
         ]
         assert np.any(hits, axis=0).all()
         false = sum(not any(row) for row in hits)
-        assert f"{title}: Found 2 of the 2 put in, with {false or 'no'} false" in done.stderr
+        assert f"{title}: Found 2 of the 2 put in, with {false} false" in done.stderr
     truth, low, clean = (
         tl.read(tmp_path / "demo" / n).hu for n in ("phantom.nii.gz", "low-dose.nii.gz", "denoised")
     )
-    assert (clean - truth).std() < 0.6 * (low - truth).std()
+    # Four times the dose halves the noise. The error also holds what the edges lose.
+    assert 0.45 < (clean - truth).std() / (low - truth).std() < 0.7
 
 
 @pytest.mark.parametrize(

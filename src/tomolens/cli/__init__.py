@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import warnings
 
 import typer
 
@@ -50,6 +51,8 @@ def main() -> None:
     # As an exception, a polite kill lets unfinished output be cleared away.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # pydicom's remarks on other writers' mistakes quote header values, which may name a patient.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
     try:
         with progress_bars():
             app()

@@ -98,6 +98,13 @@ class Job:
         """The files that it reads beside the scan, which no output may touch."""
         return [value for value in vars(self).values() if isinstance(value, Path)]
 
+    def check(self, scan: "Scan") -> "Scan":
+        """The scan with notes on what makes it unusual input, or a refusal if the measures would be wrong."""
+        from tomolens.core.suitability import check_input
+
+        window = self.task.window if isinstance(self, FindingsJob) else None
+        return check_input(scan, window, for_model=any(model.card for model in self.models()))
+
     def write(self, scan: "Scan", staged: Path, report: bool = True) -> Result:
         """Process `scan` into a path from `staged_output`, with a report if that is a folder."""
         raise NotImplementedError
@@ -111,10 +118,15 @@ class ImageJob(Job):
         """The result, whose slices are computed as they are asked for."""
         raise NotImplementedError
 
+    def run(self, scan: "Scan") -> "Scan":
+        """The whole result, in memory."""
+        return self(self.check(scan)).loaded()
+
     def write(self, scan: "Scan", staged: Path, report: bool = True) -> "Scan":
         from tomolens.io.names import image_suffix
         from tomolens.io.writing import notes_for, write_into
 
+        scan = self.check(scan)
         if not report or image_suffix(staged):
             result = self(scan)
             write_into(result, staged)
@@ -149,6 +161,7 @@ class FindingsJob(Job):
 
     def run(self, scan: "Scan") -> "Detection":
         """The findings, each with its change if there is a prior scan."""
+        scan = self.check(scan)
         if self.prior is not None:
             from tomolens.tasks.detection.follow_up import find_and_follow
 

@@ -55,6 +55,7 @@ class FindAnatomy(Job):
         from tomolens.tasks.anatomy.inference import as_mask, label_scan
         from tomolens.tasks.anatomy.page import write_report
 
+        scan = self.check(scan)
         anatomy = label_scan(scan, *self.models())
         mask = as_mask(anatomy, scan)
         path = staged if image_suffix(staged) else staged / MASK_FILE

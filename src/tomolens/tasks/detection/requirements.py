@@ -20,7 +20,7 @@ def decision_of(detector: Model) -> Decision:
 
 def coarsest_mm(geometry: Geometry) -> float:
     """The slices' thickness or their distance, whichever is more."""
-    return max(geometry.thickness_mm or 0, *geometry.spacing_mm)
+    return geometry.coarsest_mm
 
 
 def require_searchable(scan: Scan, thickest_mm: float, task: str) -> None:
@@ -28,9 +28,13 @@ def require_searchable(scan: Scan, thickest_mm: float, task: str) -> None:
     geometry = scan.geometry
     if (depth_mm := np.multiply(geometry.shape, geometry.spacing_mm).min()) < _SHORTEST_MM:
         raise TomolensError(f"The scan is {depth_mm:.3g} mm deep. {task} takes at least {_SHORTEST_MM:g} mm.")
-    if (slice_mm := coarsest_mm(geometry)) > thickest_mm:
+    if scan.acquired_mm > thickest_mm:
+        if scan.acquired_mm > geometry.coarsest_mm:
+            slices = "The scanner's slices, which a finer grid cannot improve on, were"
+        else:
+            slices = "The slices are" if geometry.mixed_thickness_mm is None else "Some of the slices are"
         raise TomolensError(
-            f"The slices are {slice_mm:.3g} mm thick or apart, and the search needs at most "
+            f"{slices} {scan.acquired_mm:.3g} mm thick or apart, and detection needs at most "
             f"{thickest_mm:g} mm. Use a thinner reconstruction of this scan."
         )
     require_hu(scan)

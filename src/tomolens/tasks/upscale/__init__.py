@@ -1,6 +1,7 @@
 """Smaller pixels and thinner slices."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,14 @@ from tomolens.tasks.base import ImageJob, Option
 
 if TYPE_CHECKING:
     from tomolens.core.scan import Scan
+    from tomolens.models.loading import ModelChoice
     from tomolens.models.runtime import Model
+
+    ModelsOption = ModelChoice | Sequence[ModelChoice]
+else:
+    ModelsOption = Annotated[
+        tuple[str, ...], Option("M", "A method's name or a run's folder: one for pixels, one for slices.")
+    ]
 
 
 @dataclass(frozen=True)
@@ -19,9 +27,7 @@ class Upscale(ImageJob):
 
     limits = ("The added detail is an estimate. It cannot show what the scanner did not resolve.",)
 
-    model: Annotated[
-        tuple[str, ...], Option("M", "A method's name or a run's folder: one for pixels, one for slices.")
-    ] = ()
+    model: ModelsOption = ()
     scale: Annotated[
         int | None, Option("2|4", "Multiply the rows and columns.  [default: 2, without --slice-mm]")
     ] = None
