@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import highdicom
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK
@@ -18,7 +19,7 @@ from tests.dicom_factory import write_series
 from tomolens.core.change import Volume, change_between
 from tomolens.core.columns import finding_record
 from tomolens.core.concepts import Concept
-from tomolens.tasks.detection.results import read_detection
+from tomolens.tasks.detection.results import corrected_mask, read_detection
 
 TILTED = {"orientation": (1, 0, 0, 0, 0.9483, -0.3173)}
 EVEN, UNEVEN = (
@@ -60,7 +61,7 @@ def test_every_file_tells_the_same_findings(scan, tmp_path, dicom_errors, progra
         assert [float(row[f"{axis}_mm"]) for axis in "xyz"] == one["position_mm"]
         assert (row["statement"], row["instance_uid"]) == ("'=7 of 9, µ", one["instance_uid"])
         assert (out / row["picture"]).read_bytes().startswith(b"\x89PNG")
-    for name in ("mask.nii.gz", "dicom/seg.dcm"):
+    for name in ("mask.nii.gz", "mask.seg.nrrd", "dicom/seg.dcm"):
         assert np.array_equal(tl.read_mask(out / name, scan).labels, (scan.hu == 900) + 2 * (scan.hu == 600))
     assert np.array_equal(tl.read_mask(out / "not-assessed.nii.gz", scan).labels, unjudged)
     labels = [line.split(None, 7) for line in (out / "mask-labels.txt").read_text("utf-8").splitlines()]
@@ -78,6 +79,15 @@ def test_every_file_tells_the_same_findings(scan, tmp_path, dicom_errors, progra
     assert dicom_errors(out / "dicom/seg.dcm") == dicom_errors(out / "dicom/sr.dcm") == set()
     dumped = program("dsrdump", "+Pl", out / "dicom/sr.dcm")[1]
     assert all(text in dumped for text in ("=7 of 9", "A note.", "ground-glass"))
+
+
+def test_slicers_mask_names_and_colours_each_finding(scan, tmp_path):
+    path = tl.write(bright_spots(scan), tmp_path / "out") / "mask.seg.nrrd"
+    labels, header = nrrd.read(str(path), index_order="C")
+    assert np.array_equal(labels, SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path)))
+    assert (scan.hu[labels == int(header["Segment1_LabelValue"])] == 600).all()
+    assert (header["Segment1_Name"], header["Segment1_Extent"]) == ("Nodule 2", "0 31 0 23 0 7")
+    assert header["Segment0_Color"] != header["Segment1_Color"] and "^Nodule~" in header["Segment0_Tags"]
 
 
 def test_the_report_has_the_kind_of_region_that_slicer_and_ohif_draw(scan, tmp_path):
@@ -138,6 +148,7 @@ def test_no_findings_still_come_with_the_sensitivity(scan, tmp_path, dicom_error
     assert record(out)["findings"] == rows(out) == [] and record(out)["statement"] == STATEMENT
     assert not tl.read_mask(out / "mask.nii.gz", scan).labels.any()
     assert dicom_errors(out / "dicom/seg.dcm") == dicom_errors(out / "dicom/sr.dcm") == set()
+    assert dicom_errors(out / "dicom/rtstruct.dcm") == set()
     page = (out / "report.html").read_text(encoding="utf-8")
     for text in (str(found), found._repr_html_(), page, program("dsrdump", "+Pl", out / "dicom/sr.dcm")[1]):
         assert "No bone lesion candidates" in text and "7 of 9" in text
@@ -160,6 +171,7 @@ def test_the_mask_lies_on_the_scan_in_itk_and_comes_back_corrected(tmp_path, sta
     centre_mm = nibabel.affines.apply_affine(exact.affine, np.argwhere(exact.get_fdata() == 1).mean(0))
     assert centre_mm * (-1, -1, 1) == pytest.approx(found.findings[0].position_mm, abs=1e-3)
 
+    assert corrected_mask(out, found) is None
     SimpleITK.WriteImage(mask == 2, out / "mask.nii.gz")
     assert np.array_equal(tl.read_mask(out / "mask.nii.gz", scan).labels, scan.hu == 600)
     SimpleITK.WriteImage(itk_series(tmp_path / "in") > SPOT_HU, tmp_path / "drawn.nii.gz")

@@ -6,11 +6,14 @@ import shutil
 import numpy as np
 import pytest
 import SimpleITK
+from typer.testing import CliRunner
 
 import tomolens as tl
 from tests.detections import SpotJob, bright_spots, spotted_hu
 from tests.dicom_factory import write_series
+from tomolens.cli import app
 from tomolens.core.columns import finding_record
+from tomolens.datasets.labelled import open_labelled
 from tomolens.io.results.review import Decision, Review
 from tomolens.tasks.detection.results import read_detection, read_reviewed
 from tomolens.tasks.measure import Measure
@@ -57,7 +60,7 @@ def review_of(found, *decisions):
     return Review.blank(found).model_copy(update={"decisions": decisions})
 
 
-@pytest.mark.parametrize("name", ["mask.nii.gz", "dicom/seg.dcm"])
+@pytest.mark.parametrize("name", ["mask.nii.gz", "mask.seg.nrrd", "dicom/seg.dcm", "dicom/rtstruct.dcm"])
 def test_an_untouched_mask_gives_the_same_findings(found, out, tmp_path, name):
     assert records(measure(found.scan, out / name).findings) == records(found.findings)
     alone = measure(found.scan, shutil.copy(out / name, tmp_path), "nodule")
@@ -65,14 +68,15 @@ def test_an_untouched_mask_gives_the_same_findings(found, out, tmp_path, name):
         assert [getattr(one, key) for one in alone.findings] == [getattr(one, key) for one in found.findings]
 
 
-def test_a_corrected_mask_says_what_changed_whatever_its_numbers(found, out):
+@pytest.mark.parametrize("name", ["mask.nii.gz", "mask.seg.nrrd"])
+def test_a_corrected_mask_says_what_changed_whatever_its_numbers(found, out, name):
     def change(labels):
         labels[labels == 1] = 7
         labels[6][labels[6] == 2] = 0
         labels[0, 2:4, 2:4] = 7
 
-    correct(out / "mask.nii.gz", change)
-    for after in (measure(found.scan, out / "mask.nii.gz"), read_reviewed(out, found.scan)):
+    correct(out / name, change)
+    for after in (measure(found.scan, out / name), read_reviewed(out, found.scan)):
         same, cut, new = after.findings
         assert records([same]) == records(found.findings[:1]) and after.reviewed
         assert (cut.label, cut.edits, cut.tracking_uid) == (2, ("outline",), found.findings[1].tracking_uid)
@@ -101,6 +105,21 @@ def test_a_review_that_comes_alone_gives_a_full_result_that_can_be_reviewed_agai
     assert np.array_equal(read_reviewed(out, found.scan).mask.labels, found.mask.labels)
 
 
+def test_the_command_writes_a_result_that_trains_directly(found, out, tmp_path, caplog):
+    data = tmp_path / "data"
+    study = shutil.copytree(found.scan.source.path, data / "study")
+    review_of(found, Decision(label=1, status="rejected")).write(out / "review.json")
+    done = CliRunner().invoke(
+        app, ["measure", str(study), str(data / "result"), "--review", str(out / "review.json")]
+    )
+    assert done.exit_code == 0 and "1 rejected" in done.stdout
+    for _ in ("with the manifest", "without it"):
+        (series,) = open_labelled(data)
+        (annotation,) = series.labels.read().annotations
+        assert annotation.region.dice(found.regions[1]) == 1 and "nobody has checked" not in caplog.text
+        (data / "result" / ".tomolens.json").unlink(missing_ok=True)
+
+
 def test_each_piece_of_a_binary_mask_is_a_finding(found):
     drawn = measure(found.scan, found.scan.hu > 300, "bone")
     assert sorted(one.mean_hu for one in drawn.findings) == pytest.approx([600, 900])
@@ -123,6 +142,13 @@ def test_points_are_outlined_and_numbered_by_their_rows(found, tmp_path):
     assert "No. 2 is not counted. Nothing stands out there." in after.notes
     with pytest.raises(tl.TomolensError, match=r"Point 1.*as RAS"):
         measure(found.scan, kind="nodule", points=np.multiply(places[0], (-1, -1, 1)))
+
+
+def test_one_roi_of_a_structure_set_is_chosen_by_name(found, out, tmp_path):
+    path = shutil.copy(out / "dicom/rtstruct.dcm", tmp_path)
+    assert [one.label for one in measure(found.scan, path, "nodule", segment="Nodule 2").findings] == [2]
+    with pytest.raises(tl.TomolensError, match="It has: Nodule 1, Nodule 2"):
+        measure(found.scan, path, "nodule", segment="GTV")
 
 
 def test_a_result_of_format_version_1_is_read_and_keeps_the_tracking_uids_of_its_seg(found, out):

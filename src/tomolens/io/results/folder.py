@@ -14,6 +14,7 @@ from tomolens.io.masks import save_mask
 from tomolens.io.names import DICOM_FOLDER, IMAGE_FILE, MASK_FILE, NOT_ASSESSED_FILE, SEG_FILE
 from tomolens.io.output import write_atomically
 from tomolens.io.reading import is_dicom
+from tomolens.io.results.slicer import SLICER_FILE, write_segmentation
 from tomolens.io.results.snapshot import OUTLINES_FILE, outlines_record
 from tomolens.io.results.tables import COLUMNS, CSV_FILE, JSON_FILE, as_record, as_rows
 from tomolens.io.sources import Source
@@ -55,6 +56,7 @@ def _write_masks(detection: Detection, folder: Path) -> list[str]:
     for name, mask in ((MASK_FILE, detection.mask), (NOT_ASSESSED_FILE, detection.not_assessed)):
         if mask is not None:
             save_mask(mask, folder / name, provenance._replace(processing=""))
+    write_segmentation(detection, folder / SLICER_FILE, provenance._replace(processing=""))
     labels = label_descriptions(detection.mask, detection.caveat)
     (folder / "mask-labels.txt").write_text(labels, encoding="utf-8")
     if not (grid.is_regular and _has_source_grid(scan)):
@@ -80,11 +82,13 @@ def _has_source_grid(scan: Scan) -> bool:
 
 
 def _write_dicom(detection: Detection, folder: Path) -> None:
-    from tomolens.io.results.seg import write_seg  # highdicom is slow to import
+    from tomolens.io.results.rtstruct import write_rtstruct  # highdicom is slow to import
+    from tomolens.io.results.seg import write_seg
     from tomolens.io.results.sr import write_sr
 
     scan, findings, mask = detection.scan, detection.findings, _on_source_grid(detection)
     write_seg(scan, mask, detection.lesion, findings, folder / SEG_FILE, detection.model, detection.caveat)
+    write_rtstruct(scan, mask, findings, folder / "rtstruct.dcm", detection.model, detection.caveat)
     steps = [f"Before detection: {step.description}" for step in scan.history]
     comments = [detection.headline, *detection.conclusions, detection.caveat, *steps, *detection.notes]
     write_sr(scan, mask, detection.lesion, findings, folder / "sr.dcm", detection.model, comments)
