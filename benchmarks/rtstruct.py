@@ -50,7 +50,9 @@ def main() -> None:
     print(f"Dice with the reference mask, {len(cases)} sarcomas")
     titles = ("Their contours, read by us", "Our contours, read by us", "Our contours, read by rt-utils")
     for title, values in zip(titles, dice.T, strict=True):
-        print(f"{title}: least {values.min():.5f}, median {np.median(values):.5f}, exact in {sum(values == 1)}")
+        print(
+            f"{title}: least {values.min():.5f}, median {np.median(values):.5f}, exact in {sum(values == 1)}"
+        )
 
 
 if __name__ == "__main__":

@@ -105,6 +105,12 @@ def test_a_review_that_comes_alone_gives_a_full_result_that_can_be_reviewed_agai
     assert np.array_equal(read_reviewed(out, found.scan).mask.labels, found.mask.labels)
 
 
+def test_a_review_saved_into_another_result_takes_nothing_from_it(found, out):
+    other = bright_spots(found.scan, 0.7, "bone")
+    review_of(other).write(out / "review.json")
+    assert records(measure(found.scan, review=out / "review.json").findings) == records(other.findings)
+
+
 def test_the_command_writes_a_result_that_trains_directly(found, out, tmp_path, caplog):
     data = tmp_path / "data"
     study = shutil.copytree(found.scan.source.path, data / "study")

@@ -249,6 +249,8 @@ class Detection:
         least = f"with a score of {self.min_score:.3g} or more"
         if not count:
             return f"No {self.kind} candidates {least}."
+        if followed := sum(one.score is None or one.score < self.min_score for one in self.findings):
+            count, least = count - followed, f"{least}, and {followed} followed from the earlier scan"
         return f"{several(count, f'{self.kind} candidate')} {least}, {total}."
 
     def table(self) -> list[list[str]]:

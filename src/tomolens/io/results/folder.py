@@ -17,6 +17,7 @@ from tomolens.io.reading import is_dicom
 from tomolens.io.results.slicer import SLICER_FILE, write_segmentation
 from tomolens.io.results.snapshot import OUTLINES_FILE, outlines_record
 from tomolens.io.results.tables import COLUMNS, CSV_FILE, JSON_FILE, as_record, as_rows
+from tomolens.io.results.visits import PRIOR_FOLDER, write_alignment
 from tomolens.io.sources import Source
 from tomolens.io.tables import write_csv
 from tomolens.io.writing import even_stack, image_notes, provenance_of, save_scan
@@ -35,6 +36,10 @@ def write_data_files(detection: Detection, folder: Path) -> Detection:
         _write_dicom(detection, folder / DICOM_FOLDER)
     detection = _noting(detection, *_write_masks(detection, folder))
     write_tables(detection, folder)
+    if detection.follow_up:
+        (folder / PRIOR_FOLDER).mkdir()
+        write_tables(detection.follow_up.prior, folder / PRIOR_FOLDER)
+        write_alignment(detection.follow_up.alignment, folder)
     return detection
 
 

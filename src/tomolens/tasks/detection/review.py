@@ -20,6 +20,9 @@ from tomolens.tasks.detection.measuring import measure_lesions
 
 # An outline that shares more than this with a finding is that finding again.
 _SAME_LESION = 0.5
+NOT_COMPARED = (
+    "A finding that a reader added or redrew has no change until it is measured with the prior scan."
+)
 _LASTING = ("score", "tracking_uid", "review_status", "edits", "note", "prior_match")
 _PLACE = ("side", "location", "site")
 
@@ -163,6 +166,8 @@ def with_lesions(
 ) -> Detection:
     """The detection with these lesions in place of its own, and more notes."""
     counted, uncounted = (sorted(some, key=lambda one: one.finding.label) for some in (counted, uncounted))
+    if any(one.change for one in detection.findings) and not all(one.change for one, _ in counted):
+        notes = [*notes, NOT_COMPARED]
     return replace(
         detection,
         findings=tuple(finding for finding, _ in counted),

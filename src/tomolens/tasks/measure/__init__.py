@@ -1,6 +1,6 @@
 """A full result from what a reader gives: a review, a mask or points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,9 +41,10 @@ class Measure(FindingsJob):
     anatomy: AnatomyOption = None
 
     def __call__(self, scan: "Scan") -> "Detection":
+        from tomolens.tasks.detection.review import NOT_COMPARED
         from tomolens.tasks.measure.inference import measure
 
-        return measure(
+        found = measure(
             scan,
             self.mask,
             self.kind,
@@ -53,3 +54,6 @@ class Measure(FindingsJob):
             result=self.result,
             anatomy=self.anatomy,
         )
+        if self.prior is None:
+            return found
+        return replace(found, notes=tuple(note for note in found.notes if note != NOT_COMPARED))

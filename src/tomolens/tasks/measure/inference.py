@@ -19,7 +19,7 @@ from tomolens.io.label_canvas import LabelCanvas
 from tomolens.io.masks import read_mask
 from tomolens.io.names import DICOM_FOLDER, expand_path, image_suffix
 from tomolens.io.numbering import Numbering
-from tomolens.io.results.review import REVIEW_FILE, Decision, Review
+from tomolens.io.results.review import REVIEW_FILE, Decision, Review, result_code
 from tomolens.io.results.rtstruct_reader import is_rtstruct, paint_rtstruct
 from tomolens.io.results.tables import JSON_FILE
 from tomolens.tasks import detector_for
@@ -67,7 +67,9 @@ def measure(
     if folder and decided is None and (folder / REVIEW_FILE).is_file():
         decided = Review.read(folder / REVIEW_FILE)
         _log.warning("Note: The %s of the result is applied too.", REVIEW_FILE)
-    elif folder and outlines is None and (outlines := corrected_mask(folder, earlier)):
+    elif (
+        folder and not outlines and _holds(folder, earlier) and (outlines := corrected_mask(folder, earlier))
+    ):
         _log.warning("Note: The corrected mask of the result is applied too.")
     if points is not None:
         decisions = [Decision(label=n, added=one) for n, one in enumerate(read_points(points, scan), 1)]
@@ -75,6 +77,8 @@ def measure(
 
     job = detector_job(earlier.kind)
     if anatomy is not None:
+        if "anatomy" not in job.options():
+            raise TomolensError(f"The task {job.task.name} takes no `anatomy`.")
         job = replace(job, anatomy=anatomy)  # type: ignore[call-arg]
         unplaced = tuple(replace(one, location=None, site=None) for one in earlier.findings)
         earlier = replace(earlier, findings=unplaced)
@@ -102,6 +106,15 @@ def _folder_of(mask: object, review: Place | None, result: Detection | Place | N
     else:
         return None
     return folder if (folder / JSON_FILE).is_file() else None
+
+
+def _holds(folder: Path, detection: Detection) -> bool:
+    """A mailed review may have been saved into the folder of any result."""
+    try:
+        stored = read_detection(folder, detection.scan)
+    except TomolensError:
+        return False
+    return (stored.kind, result_code(stored)) == (detection.kind, result_code(detection))
 
 
 def _no_findings(scan: Scan, kind: str | None) -> Detection:
