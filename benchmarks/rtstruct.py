@@ -19,7 +19,7 @@ _NAME = "Nodule 1"
 
 
 def compare(series: Path, ibsi: Path, scratch: Path) -> list[float]:
-    """The Dice with the reference mask: of the original contours, and of ours as we and rt-utils read them."""
+    """Dice with the reference: of the original contours, and of ours as we and rt-utils read them."""
     scan = tl.read(series)
     reference = tl.read_mask(ibsi / "nifti" / series.name / "CT_mask.nii.gz", scan)
     original = tl.read_mask(ibsi / "dicom" / series.name / "CT" / "mask" / "RS.dcm", scan)

@@ -35,6 +35,8 @@ def _from_file(path: str | PathLike[str]) -> dict[str, list[float]]:
     rows = read_csv(path, numeric=_AXES)
     if rows and _DIAMETER in rows[0]:
         rows = read_csv(path, numeric=(*_AXES, _DIAMETER))
+    elif misnamed := [name for row in rows[:1] for name in row if name.startswith("diam")]:
+        raise TomolensError(f"{rows[0].file}: call the column '{misnamed[0]}' {_DIAMETER}, in mm.")
     return {
         f"{row.file}, line {row.line}": [
             row.number(column) for column in (*_AXES, _DIAMETER) if column in _AXES or row.get(column)
