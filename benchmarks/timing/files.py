@@ -1,16 +1,24 @@
 """Reading and each writer, beside SimpleITK."""
 
+import time
 from functools import partial
 
+import nibabel
 import numpy as np
+import pydicom
 import SimpleITK as sitk
+from pydicom.uid import generate_uid
 
 import tomolens as tl
 from benchmarks.timing.costs import command_cost, duration, seconds, table
 from tomolens.core.findings import Proposal
+from tomolens.core.parallel import ordered_map
 from tomolens.core.regions import Region
+from tomolens.io.dicom.stored_values import quantise
 from tomolens.io.results.seg import write_seg
 from tomolens.io.results.sr import write_sr
+from tomolens.io.sources import frames_of
+from tomolens.io.survey import survey
 from tomolens.tasks import detector_for
 from tomolens.tasks.detection.measuring import measure_proposals
 
@@ -73,6 +81,63 @@ def writing(inputs):
         command = command_cost("convert", studies[1].path, inputs.out(name))
         rows.append([kind, *map(duration, times), ratio, command])
     return table(["`tl.write`", *studies, "Ratio to SimpleITK", "`tomolens convert`"], rows)
+
+
+def libraries(inputs):
+    """What our own DICOM parser, DICOM writer and gzip framing gain over the plain use of a library."""
+    study = inputs.chest.made()
+    scan, files = tl.read(study.path), sorted(study.path.iterdir())
+    jobs = {
+        "Read the headers": (
+            "pydicom",
+            "",
+            lambda _: survey(study.path),
+            lambda _: _headers_with_pydicom(files),
+        ),
+        "Write DICOM": ("pydicom", "series", partial(tl.write, scan), partial(_write_with_pydicom, scan)),
+        "Write .nii.gz": ("nibabel", "x.nii.gz", partial(tl.write, scan), partial(_write_with_nibabel, scan)),
+    }
+    rows = []
+    for job, (library, name, *ways) in jobs.items():
+        (ours, our_cpu), (theirs, their_cpu) = (
+            min(_wall_and_cpu_seconds(way, inputs.out(name)) for _ in range(3)) for way in ways
+        )
+        times = [duration(ours), f"{library} {duration(theirs)}"]
+        rows.append([job, *times, f"{ours / theirs:.2f}", f"{our_cpu / their_cpu:.2f}"])
+    return table([study, "Tomolens", "Library", "Ratio", "Ratio of CPU time"], rows)
+
+
+def _wall_and_cpu_seconds(work, out):
+    start = time.process_time()
+    return seconds(partial(work, out)), time.process_time() - start
+
+
+def _headers_with_pydicom(files):
+    """Only the tags that place and scale a slice, which are fewer than Tomolens looks at."""
+    wanted = "SeriesInstanceUID ImagePositionPatient ImageOrientationPatient PixelSpacing RescaleIntercept"
+    for file in files:
+        header = pydicom.dcmread(file, stop_before_pixels=True)
+        for keyword in wanted.split():
+            header.get(keyword)
+
+
+def _write_with_pydicom(scan, folder):
+    """The least that a derived series needs, on as many threads as ours, with no value checked or mended."""
+    folder.mkdir()
+    series_uid, frames = generate_uid(), frames_of(scan)
+
+    def write(index):
+        image = pydicom.dcmread(frames[index].entry.location, stop_before_pixels=True)
+        image.remove_private_tags()
+        image.SeriesInstanceUID, image.SOPInstanceUID = series_uid, generate_uid()
+        image.add_new("PixelData", "OW", quantise(scan.slice(index), frames[index]).values.tobytes())
+        image.save_as(folder / f"{index}.dcm", enforce_file_format=True)
+
+    list(ordered_map(write, range(len(scan))))
+
+
+def _write_with_nibabel(scan, path):
+    nibabel.save(nibabel.Nifti1Image(scan.hu.astype(np.int16).T, np.eye(4)), path)
 
 
 def findings(inputs):

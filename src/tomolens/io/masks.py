@@ -52,6 +52,7 @@ def read_mask(path: "str | PathLike[str] | SpatialImage | SimpleITK.Image", scan
         TomolensError: If it is no label map, or if its voxels are not the scan's. A mask is never resampled.
 
     Example:
+        >>> scan = tl.read("study/")
         >>> mask = tl.read_mask("liver.seg.nrrd", scan)
         >>> mean_hu = scan.hu[mask.labels == 1].mean()
     """
@@ -95,7 +96,8 @@ def write_mask(mask: Mask, path: str | PathLike[str], overwrite: bool = False) -
         TomolensError: If the labels are negative or fractional, or the file exists and may not be replaced.
 
     Example:
-        >>> tl.write_mask(tl.Mask(scan.hu > 300, scan.geometry), "bone.nii.gz")
+        >>> scan = tl.read("study/")
+        >>> path = tl.write_mask(tl.Mask(scan.hu > 300, scan.geometry), "bone.nii.gz")
     """
     if not isinstance(mask, Mask):
         raise TomolensError(f"`mask` must be a tl.Mask(labels, scan.geometry), not {type(mask).__name__}.")

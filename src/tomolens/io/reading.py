@@ -41,7 +41,7 @@ def read(
 
     Example:
         >>> scan = tl.read("study/")
-        >>> portal = tl.read("three-phases.zip", series=2)
+        >>> again = tl.read(scan.to_nibabel())
     """
     if isinstance(path, str | PathLike):
         return open_scan(path, series).loaded()
