@@ -67,8 +67,10 @@ def _spare_mask(result: Path) -> Path | None:
         return None
     manifest = Manifest.read(result)
     if SLICER_FILE not in manifest.files:  # copying often loses the hidden manifest
-        images = (open_image(Entry(name, str(result / name))) for name in (MASK_FILE, SLICER_FILE))
-        return result / SLICER_FILE if np.array_equal(*(image.load() for image in images)) else None
+        nifti, nrrd = (
+            open_image(Entry(name, str(result / name))).load() for name in (MASK_FILE, SLICER_FILE)
+        )
+        return result / SLICER_FILE if np.array_equal(nifti, nrrd) else None
     if not manifest.is_edited(SLICER_FILE):
         return result / SLICER_FILE
     return None if manifest.is_edited(MASK_FILE) else result / MASK_FILE

@@ -114,7 +114,7 @@ def _gain(known: Hu, before: Hu, after: Hu) -> str:
 
 def _tally(found: Detection, annotations: Sequence[Annotation]) -> str:
     findings = found.findings
-    outcome = match([one.position_mm for one in findings], [one.score for one in findings], annotations)
+    outcome = match([one.position_mm for one in findings], [one.score or 0 for one in findings], annotations)
     hits, false = np.count_nonzero(outcome.hit_by >= 0), len(outcome.false)
     return f"Found {hits} of the {len(annotations)} put in, with {several(false, 'false positive')}"
 
