@@ -1,6 +1,6 @@
 """Put labels on a scan's grid, refusing those that were drawn on another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,10 +13,10 @@ _TOLERANCE_VOXELS = 0.2
 
 
 class LabelCanvas:
-    """Labels on `geometry`, painted from the file `name`."""
+    """Labels on `geometry`, painted from the file `name`. With `only`, other labels are left out."""
 
-    def __init__(self, geometry: Geometry, name: str) -> None:
-        self.geometry, self.name = geometry, name
+    def __init__(self, geometry: Geometry, name: str, only: Sequence[int] | None = None) -> None:
+        self.geometry, self.name, self.only = geometry, name, only
         self.labels = np.zeros(geometry.shape, np.uint8)
         self.overlaps = 0
 
@@ -66,7 +66,7 @@ class LabelCanvas:
     def _paint(self, where: tuple[int, slice, slice], plane: Array) -> None:
         if not np.can_cast(plane.dtype, self.labels.dtype):
             self.labels = self.labels.astype(plane.dtype)
-        region, inside = self.labels[where], plane > 0
+        region, inside = self.labels[where], plane > 0 if self.only is None else np.isin(plane, self.only)
         self.overlaps += int(np.count_nonzero(region[inside]))
         region[inside] = plane[inside]
 

@@ -64,21 +64,25 @@ def read_mask(path: "str | PathLike[str] | SpatialImage | SimpleITK.Image", scan
         _paint(canvas, _whole(values, canvas.name), geometry, scan)
         return Mask(canvas.labels, scan.geometry)
     file = expand_path(path)
-    if not file.is_file():
-        raise TomolensError(f"{file} is not a file." if file.exists() else f"{file} does not exist.")
     canvas = LabelCanvas(scan.geometry, file.name)
-    if image_suffix(file):
-        names = _paint_image(open_image(Entry(file.name, str(file.absolute()))), canvas, scan)
-    else:
-        from tomolens.io.dicom.seg_reader import paint_seg  # pydicom is slow to import
-        from tomolens.io.results.rtstruct_reader import is_rtstruct, paint_rtstruct
-
-        names = (paint_rtstruct if is_rtstruct(file) else paint_seg)(file, scan, canvas)
+    names = paint_mask(file, scan, canvas)
     if canvas.overlaps:
         _log.warning(
             "Note: Segments overlap in %d voxels, which take the later one's label.", canvas.overlaps
         )
     return Mask(canvas.labels, scan.geometry, names)
+
+
+def paint_mask(file: Path, scan: Scan, canvas: LabelCanvas) -> dict[int, str]:
+    """Paint a file of any of those formats. Returns its segments' names by label."""
+    if not file.is_file():
+        raise TomolensError(f"{file} is not a file." if file.exists() else f"{file} does not exist.")
+    if image_suffix(file):
+        return _paint_image(open_image(Entry(file.name, str(file.absolute()))), canvas, scan)
+    from tomolens.io.dicom.seg_reader import paint_seg  # pydicom is slow to import
+    from tomolens.io.results.rtstruct_reader import is_rtstruct, paint_rtstruct
+
+    return (paint_rtstruct if is_rtstruct(file) else paint_seg)(file, scan, canvas)
 
 
 def write_mask(mask: Mask, path: str | PathLike[str], overwrite: bool = False) -> Path:
