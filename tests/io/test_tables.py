@@ -66,3 +66,9 @@ def test_a_huge_table_or_settings_file_is_refused(tmp_path, monkeypatch):
     for reader in (read_csv, read_toml):
         with pytest.raises(TomolensError, match="limit"):
             reader(tmp_path / "huge")
+
+
+def test_a_row_of_totals_is_not_taken_for_data(tmp_path):
+    (tmp_path / "a.csv").write_text("name,x\na,1\nb,2\nTotal,3\n")
+    with pytest.raises(TomolensError, match="line 4: this looks like a row of totals"):
+        read_csv(tmp_path / "a.csv", numeric=("x",))

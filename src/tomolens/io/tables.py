@@ -17,6 +17,7 @@ from tomolens.io.output import write_atomically
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r\n])")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)|\b0,")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _MOST_TITLE_LINES = 20
 
 
@@ -95,6 +96,8 @@ def read_csv(
         )
         row.file, row.line = expand_path(path).name, number
         rows.append(row)
+    if len(rows) > 1 and _TOTAL.fullmatch(lines[-1][1][0]):
+        raise rows[-1].refusal("this looks like a row of totals, which would be taken for data. Remove it.")
     numbers = " ".join(row[column] for row in rows for column in numeric)
     if "." not in numbers and _DECIMAL_COMMA.search(numbers):
         for row in rows:
