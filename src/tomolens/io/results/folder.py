@@ -94,7 +94,7 @@ def _write_dicom(detection: Detection, folder: Path) -> None:
     scan, findings, mask = detection.scan, detection.findings, _on_source_grid(detection)
     write_seg(scan, mask, detection.lesion, findings, folder / SEG_FILE, detection.model, detection.caveat)
     write_rtstruct(scan, mask, findings, folder / "rtstruct.dcm", detection.model, detection.caveat)
-    steps = [f"Before detection: {step.description}" for step in scan.history]
+    steps = [f"Before detection: {step.description}" for step in scan.steps]
     comments = [detection.headline, *detection.conclusions, detection.caveat, *steps, *detection.notes]
     write_sr(scan, mask, detection.lesion, findings, folder / "sr.dcm", detection.model, comments)
 

@@ -50,7 +50,7 @@ def measure_proposals(
     apart = _apart(outlined[: count + MOST_FAINT])
     kept = [one for one in apart if one.score >= min_score]
     points = [one for one in ranked if isinstance(one, Point) and not _lies_in(one, apart, scan.geometry)]
-    faint = [*apart[len(kept) :], *points]
+    faint: list[Proposal | Point] = [*apart[len(kept) :], *points]
     faint.sort(key=lambda one: -(one.score or 0))
     lesions = measure_lesions(scan, kind, dict(enumerate([*kept, *faint[:MOST_FAINT]], 1)))
     decision = next((model.decision for model in models if model.decision), None)

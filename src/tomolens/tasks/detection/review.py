@@ -59,7 +59,9 @@ class Reviewer:
         result, decisions = self.detection, {decision.label: decision for decision in review.decisions}
         stored = {lesion.finding.label: lesion for lesion in result.lesions}
         counted_before = {finding.label for finding in result.findings}
-        wanted, uncounted, notes = [], [], []
+        wanted: list[Lesion] = []
+        uncounted: list[Lesion] = []
+        notes = []
         for label in sorted(stored.keys() | decisions.keys()):
             decision = decisions.get(label) or Decision(label=label)
             lesion = stored.get(label) or self._add(decision)

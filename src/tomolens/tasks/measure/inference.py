@@ -134,7 +134,7 @@ def _as_mask(given: Mask | Array | Place, scan: Scan, segments: Sequence[str]) -
     elif isinstance(given, np.ndarray):
         mask = Mask(given, scan.geometry)
     else:
-        raise TomolensError(f"`mask` is a path, a Mask or an array, not {type(given).__name__}.")
+        mask = read_mask(given, scan)  # a nibabel or SimpleITK image
     if unknown := [name for name in segments if name not in mask.names.values()]:
         known = list_names(list(mask.names.values())) or "no named segment"
         raise TomolensError(f"The mask has no segment '{unknown[0]}'. It has: {known}.")
