@@ -280,10 +280,7 @@ class Detection:
         return ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
 
     def _decisions(self) -> str:
-        counts = Counter(
-            "added" if "added" in finding.edits else finding.review_status or "left as found"
-            for finding in self.findings
-        )
+        counts = Counter(map(_decision_on, self.findings))
         counts["rejected and not counted"] = sum(one.review_status == "rejected" for one, _ in self.uncounted)
         said = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
         return said and f": {said}"
@@ -298,6 +295,12 @@ class Detection:
 
     def _note_lines(self) -> list[str]:
         return [f"Note: {note}" for note in self.notes]
+
+
+def _decision_on(finding: Finding) -> str:
+    if finding.edits:
+        return "added" if "added" in finding.edits else "changed"
+    return finding.review_status or "left as found"
 
 
 def name_of(finding: Finding) -> str:

@@ -86,11 +86,13 @@ class Review(Settings):
         try:
             return cls.model_validate_json(data)
         except ValidationError as error:
-            first = error.errors()[0]
-            if any(one["loc"] == ("format_version",) for one in error.errors()):
+            keys = {one["loc"]: one["type"] for one in error.errors()}
+            if keys.get(("result_code",)) == "missing":
+                cause = f"it has no result_code, as a {REVIEW_FILE} from the viewer or a report does"
+            elif ("format_version",) in keys:
                 cause = "its format version is not 1. If a later release wrote it, upgrade Tomolens"
             else:
-                cause = first["msg"] if first["type"] == "json_invalid" else problems(error)
+                cause = problems(error)
             raise TomolensError(f"{name} is not a review that can be read: {cause}.") from error
 
     @classmethod
