@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK
 from typer.testing import CliRunner
@@ -150,11 +151,20 @@ def test_points_are_outlined_and_numbered_by_their_rows(found, tmp_path):
         measure(found.scan, kind="nodule", points=np.multiply(places[0], (-1, -1, 1)))
 
 
-def test_one_roi_of_a_structure_set_is_chosen_by_name(found, out, tmp_path):
-    path = shutil.copy(out / "dicom/rtstruct.dcm", tmp_path)
-    assert [one.label for one in measure(found.scan, path, "nodule", segment="Nodule 2").findings] == [2]
-    with pytest.raises(tl.TomolensError, match="It has: Nodule 1, Nodule 2"):
-        measure(found.scan, path, "nodule", segment="GTV")
+def test_a_lesion_within_a_body_outline_is_chosen_by_name(found, out, tmp_path):
+    structures, path = pydicom.dcmread(out / "dicom/rtstruct.dcm"), tmp_path / "planned.dcm"
+    structures.StructureSetROISequence[1].ROIName = "Body"
+    around = found.scan.geometry.to_patient([(1, 1, 1), (1, 1, 30), (1, 22, 30), (1, 22, 1)])
+    structures.ROIContourSequence[1].ContourSequence[0].ContourData = around.round(3).ravel().tolist()
+    structures.save_as(path)
+    (chosen,) = measure(found.scan, path, "nodule", segment="Nodule 1").findings
+    assert chosen.volume_mm3 == found.findings[0].volume_mm3
+    for segment, cause in (((), "overlap"), ("GTV", "no segment")):
+        with pytest.raises(tl.TomolensError, match=f"{cause}.*: Nodule 1, Body"):
+            measure(found.scan, path, "nodule", segment=segment)
+    assert [one.label for one in measure(found.scan, found.mask, "nodule", segment="Nodule 2").findings] == [
+        2
+    ]
 
 
 def test_a_result_of_format_version_1_is_read_and_keeps_the_tracking_uids_of_its_seg(found, out):

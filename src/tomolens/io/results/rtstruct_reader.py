@@ -1,7 +1,6 @@
 """Read the contours of a DICOM RT Structure Set onto a scan's grid."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +26,8 @@ def is_rtstruct(path: Path) -> bool:
     return header is not None and header.elements.text("Modality") == "RTSTRUCT"
 
 
-def paint_rtstruct(path: Path, scan: Scan, canvas: LabelCanvas, only: Collection[str] = ()) -> dict[int, str]:
-    """Paint each ROI's number on the voxels whose centres it encloses. Returns the ROIs' names by label.
-
-    Args:
-        only: The names of the ROIs to paint. By default all are.
-    """
+def paint_rtstruct(path: Path, scan: Scan, canvas: LabelCanvas) -> dict[int, str]:
+    """Paint each ROI's number on the voxels whose centres it encloses. Returns the ROIs' names by label."""
     try:
         structures = dcmread(path, force=True)
         names = {int(roi.ROINumber): str(roi.ROIName or "") for roi in structures.StructureSetROISequence}
@@ -41,19 +36,21 @@ def paint_rtstruct(path: Path, scan: Scan, canvas: LabelCanvas, only: Collection
             raise EOFError
         if is_dicom(scan) and _is_of_another(structures, Origin(scan)):
             raise canvas.refusal("it belongs to another frame of reference")
+        # An ROI may be numbered 0, which a mask keeps for its background.
+        shift = max(1 - min(names, default=1), 0)
+        drawn = {int(roi.ReferencedROINumber) + shift: roi for roi in structures.ROIContourSequence}
+        # The others are not even parsed, since a body's or a couch's are long and may not fit the scan.
         contours = {
-            int(roi.ReferencedROINumber): _contours_mm(roi)
-            for roi in structures.ROIContourSequence
-            if not only or names[int(roi.ReferencedROINumber)] in only
+            label: _contours_mm(roi)
+            for label, roi in drawn.items()
+            if canvas.only is None or label in canvas.only
         }
     except TomolensError:
         raise
     except Exception as error:  # pydicom has many kinds
         raise TomolensError(f"{path.name} is a truncated or corrupt RT Structure Set.") from error
-    # An ROI may be numbered 0, which a mask keeps for its background.
-    shift = max(1 - min(names, default=1), 0)
     for number, contours_mm in contours.items():
-        label = np.min_scalar_type(number + shift).type(number + shift)
+        label = np.min_scalar_type(number).type(number)
         by_slice = _by_slice(contours_mm, canvas)
         canvas.paint_slices((at, fill(some, scan.geometry.size) * label) for at, some in by_slice.items())
     return {number + shift: name for number, name in names.items()}

@@ -1,7 +1,7 @@
 """From a reader's review, mask or points to findings."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -16,11 +16,10 @@ from tomolens.core.findings import Detection, Mask
 from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.io.label_canvas import LabelCanvas
-from tomolens.io.masks import read_mask
-from tomolens.io.names import DICOM_FOLDER, expand_path, image_suffix
+from tomolens.io.masks import paint_mask, read_mask
+from tomolens.io.names import DICOM_FOLDER, expand_path
 from tomolens.io.numbering import Numbering
 from tomolens.io.results.review import REVIEW_FILE, Decision, Review, result_code
-from tomolens.io.results.rtstruct_reader import is_rtstruct, paint_rtstruct
 from tomolens.io.results.tables import JSON_FILE
 from tomolens.tasks import detector_for
 from tomolens.tasks.anatomy.inference import AnatomyChoice
@@ -125,34 +124,35 @@ def _no_findings(scan: Scan, kind: str | None) -> Detection:
 
 
 def _as_mask(given: Mask | Array | Place, scan: Scan, segments: Sequence[str]) -> Mask:
-    if isinstance(given, Mask):
-        if not given.geometry.matches(scan.geometry):
-            raise TomolensError("`mask` is not on the grid of the scan.")
-        mask = given
-    elif isinstance(given, str | PathLike):
-        mask = _read(expand_path(given), scan, segments)
-    elif isinstance(given, np.ndarray):
-        mask = Mask(given, scan.geometry)
-    else:
-        mask = read_mask(given, scan)  # a nibabel or SimpleITK image
-    if unknown := [name for name in segments if name not in mask.names.values()]:
-        known = list_names(list(mask.names.values())) or "no named segment"
-        raise TomolensError(f"The mask has no segment '{unknown[0]}'. It has: {known}.")
+    if isinstance(given, str | PathLike):
+        return _read(expand_path(given), scan, segments)
+    if isinstance(given, np.ndarray):
+        given = Mask(given, scan.geometry)
+    mask = given if isinstance(given, Mask) else read_mask(given, scan)
+    if not mask.geometry.matches(scan.geometry):
+        raise TomolensError("`mask` is not on the grid of the scan.")
     if not segments:
         return mask
-    wanted = [label for label, name in mask.names.items() if name in segments]
-    return replace(mask, labels=mask.labels * np.isin(mask.labels, wanted))
+    return replace(mask, labels=mask.labels * np.isin(mask.labels, _labels_of(segments, mask.names)))
 
 
 def _read(path: Path, scan: Scan, segments: Sequence[str]) -> Mask:
-    """A structure set mostly holds the body and organs too, whose voxels a label map cannot share."""
-    if image_suffix(path) or not (path.is_file() and is_rtstruct(path)):
-        return read_mask(path, scan)
-    canvas = LabelCanvas(scan.geometry, path.name)
-    names = paint_rtstruct(path, scan, canvas, segments)
+    """A file may hold organs too, and a lesion that shared its voxels with one would measure too small."""
+    only = None
+    if segments:
+        only = _labels_of(segments, paint_mask(path, scan, LabelCanvas(scan.geometry, path.name, only=())))
+    canvas = LabelCanvas(scan.geometry, path.name, only)
+    names = paint_mask(path, scan, canvas)
     if canvas.overlaps:
         raise TomolensError(
-            f"The ROIs of {path.name} overlap. Choose the lesions with `segment`, from: "
+            f"The segments of {path.name} overlap. Choose some that do not with `segment`, from: "
             f"{list_names(list(names.values()))}."
         )
     return Mask(canvas.labels, scan.geometry, names)
+
+
+def _labels_of(segments: Sequence[str], names: Mapping[int, str]) -> list[int]:
+    if unknown := [name for name in segments if name not in names.values()]:
+        known = list_names(list(names.values())) or "no named segment"
+        raise TomolensError(f"The mask has no segment '{unknown[0]}'. It has: {known}.")
+    return [label for label, name in names.items() if name in segments]
