@@ -1,6 +1,8 @@
 """Applying a review, as the viewer does after each key, and the `measure` command."""
 
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import tomolens as tl
 from benchmarks.timing.costs import command_cost, duration, seconds, table
@@ -24,10 +26,10 @@ def review(inputs):
     for name, decisions in keys.items():
         decided = blank.model_copy(update={"decisions": decisions})
         rows.append([name, duration(seconds(partial(reviewer.apply, decided)))])
-    out = tl.write(found, inputs.out())
-    decided.write(mailed := out / "mailed.json")
-    for option, path in (("--review", mailed), ("--mask", out / "mask.nii.gz")):
-        rows.append(
-            [f"`tomolens measure {option}`", command_cost("measure", study.path, inputs.out(), option, path)]
-        )
+    with TemporaryDirectory() as folder:
+        mailed, result = Path(folder, "review.json"), tl.write(found, Path(folder, "result"))
+        decided.write(mailed)
+        for option, path in (("--review", mailed), ("--mask", result / "mask.nii.gz")):
+            cost = command_cost("measure", study.path, inputs.out(), option, path)
+            rows.append([f"`tomolens measure {option}`", cost])
     return table(["", study], rows)
