@@ -25,6 +25,7 @@ SECTIONS = {
     "reading": "files:reading",
     "writing": "files:writing",
     "findings": "files:findings",
+    "libraries": "files:libraries",
     "review": "review:review",
     "batch": "batch:overhead",
     "measures": "measures:measures",

@@ -159,7 +159,7 @@ def test_lidc_as_downloaded(tmp_path, zipped):
 
 def test_a_scan_that_is_no_volume_does_not_drop_out_silently(tmp_path, caplog):
     write_series(tmp_path / "p1")
-    places_mm = [(0, 0, z) for z in (0, 2, 2, 4, 6)]
+    places_mm = [(0, 0, z) for z in (0, 0, 2, 2, 4)]
     write_series(tmp_path / "p2", positions_mm=places_mm, InstanceNumber=1)
     assert len(open_labelled(tmp_path)) == 1 and "a scan of p2 cannot be read" in caplog.text
 
