@@ -1,5 +1,6 @@
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,6 +129,18 @@ def test_a_files_axis_order_and_an_upscaler_leave_the_values():
     (scan,) = measured(transpose(phantom_scan(), (2, 1, 0)), process=doubled)["scans"]
     assert [scan["noise_hu"], scan["processed"]["noise_hu"]] == pytest.approx([8, 8], rel=0.02)
     assert [one["contrast_hu"] for one in scan["processed"]["inserts"]] == pytest.approx(CONTRASTS_HU, abs=2)
+
+
+def test_the_manuals_python_example_runs(monkeypatch):
+    scans = {
+        "catphan/": phantom_scan(((4, 60, ()), (3, 60, (900,)))),
+        "chest/": phantom_scan(((1, 80, (-850,)),)),
+    }
+    monkeypatch.setattr(tl, "read", scans.__getitem__)
+    manual = (Path(__file__).parents[2] / "docs" / "quality.md").read_text(encoding="utf-8")
+    names = {}
+    exec(manual.split("```python")[1].split("```")[0], names)
+    assert "too small to test the model" in names["scanned"].conclusion()[-1]
 
 
 def test_refusals_name_the_cause():

@@ -121,8 +121,13 @@ def test_values_that_are_not_hu_are_refused():
         tl.denoise(full_dose().with_hu(full_dose().hu / 4000))
 
 
-def test_the_shipped_model_still_earns_the_score_on_its_card(shared):
+@pytest.mark.parametrize(("strength", "setting"), [(None, "like-dose 4"), (1, "strength 1")])
+def test_the_shipped_model_still_earns_the_scores_on_its_card(shared, strength, setting):
     cohort = open_cohort(shared / "low-dose" / "test" / "L506_3mm_B30")
-    score = np.mean([psnr(series.full.hu[0], tl.denoise(series.low, strength=1).hu[0]) for series in cohort])
-    stated = next(s.value for s in tl.load_model("denoise").card.scores if s.name == "PSNR, L506 3 mm")
+    score = np.mean(
+        [psnr(series.full.hu[0], tl.denoise(series.low, strength=strength).hu[0]) for series in cohort]
+    )
+    stated = next(
+        s.value for s in tl.load_model("denoise").card.scores if s.name == f"PSNR, L506 3 mm ({setting})"
+    )
     assert score == pytest.approx(stated, abs=0.01)

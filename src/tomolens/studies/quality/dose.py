@@ -108,8 +108,8 @@ class DoseAnswer:
         if not known:
             return ""
         *most, last = (
-            "{:.0%} ({:.0%} to {:.0%}) for {}".format(*one.share, _IN_A_SENTENCE[one.observer])
-            for one in known
+            f"{value:.0%} ({low:.0%} to {high:.0%}) for {_IN_A_SENTENCE[observer]}"
+            for _, observer, (value, low, high), _ in known
         )
         listed = f"{', '.join(most)} and {last}" if most else last
         return (

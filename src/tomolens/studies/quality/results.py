@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from tomolens.core.arrays import Array
 from tomolens.metrics.detectability import HOTELLING, NPW
 from tomolens.models.card import Score
 from tomolens.report.blocks import Block, Cell, Table, Text
@@ -39,8 +40,8 @@ class Pair(NamedTuple, Generic[Result]):
     unprocessed: Result
     processed: Result
 
-    def each(self, read: Callable[[Result], float]) -> tuple[float, float]:
-        return read(self.unprocessed), read(self.processed)
+    def each(self, read: Callable[[Result], float | Array]) -> tuple[float, float]:
+        return float(read(self.unprocessed)), float(read(self.processed))
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Quality:
         return [
             Score(
                 name=name,
-                value=round(float(after), 4),
+                value=round(after, 4),
                 unit=unit,
                 method=f"{how}; {dose:.0%} dose. Unprocessed: {before:.4g}.",
             )
@@ -151,7 +152,7 @@ class Quality:
         accuracy: list[list[Cell]] = []
         for dose, (before, after) in self.phantom.items():
             for contrast_hu in before.transfer:
-                f50 = [result.transfer[contrast_hu].f50_per_mm for result in (before, after)]
+                f50 = [float(result.transfer[contrast_hu].f50_per_mm) for result in (before, after)]
                 resolution.append([dose, contrast_hu, *f50, f50[1] / f50[0]])
             accuracy += [[dose, hu, error, after.error_hu[hu]] for hu, error in before.error_hu.items()]
         kept: list[list[Cell]] = [
@@ -188,7 +189,7 @@ class Quality:
 
     def _headlines(self, dose: float) -> Iterator[tuple[str, str, str, tuple[float, float]]]:
         """Each measure's name, unit and method, and its values unprocessed and processed."""
-        readers: list[tuple[str, str, Callable[[PhantomResult], float]]] = [
+        readers: list[tuple[str, str, Callable[[PhantomResult], float | Array]]] = [
             ("Noise", "HU", lambda r: r.spectrum.level_hu),
             ("NPS mean frequency", "1/mm", lambda r: r.spectrum.mean_frequency_per_mm),
             (
@@ -215,7 +216,8 @@ class Quality:
                 f"unprocessed {low:+.4f} to {high:+.4f}"
             )
             yield f"Detectability, {where}", "AUC", how, pair.each(lambda r: r.trial.auc().value)
-            name, how = f"Contrast kept at {TARGET_MM:g} mm, {where}", f"{place}; {_KEPT}"
-            yield name, "", how, pair.each(lambda r: r.kept[TARGET_MM])
+            for mm in (_SMALL_MM, TARGET_MM):
+                kept = pair.unprocessed.kept[mm], pair.processed.kept[mm]
+                yield f"Contrast kept at {mm:g} mm, {where}", "", f"{place}; {_KEPT}", kept
             how = f"{place}; {_SPOTS}"
             yield f"False spots, {where}", "per 100 cm2", how, pair.each(lambda r: r.false_spots)

@@ -83,7 +83,7 @@ def _box_mean(image: Hu, width: int) -> Hu:
 def _blurred(image: Hu) -> Hu:
     padded = np.pad(image, 1, mode="edge")
     down = padded[:-2] + 6 * padded[1:-1] + padded[2:]
-    return (down[:, :-2] + 6 * down[:, 1:-1] + down[:, 2:]) / 64
+    return np.divide(down[:, :-2] + 6 * down[:, 1:-1] + down[:, 2:], 64)
 
 
 def _doubled(image: Hu) -> Hu:

@@ -145,7 +145,8 @@ def _region_figures(quality: PhantomQuality) -> list[Figure]:
 def _curve_figures(quality: PhantomQuality) -> list[Figure]:
     from tomolens.report.figures import Curve, Plot, line_plot
 
-    spectra, transfers = [], []
+    spectra: list[Curve] = []
+    transfers = []
     for image in quality.images:
         name, label = f"Scan {image.scan + 1}", quality.process_name if image.is_processed else "as acquired"
         if spectrum := image.measures.spectrum:

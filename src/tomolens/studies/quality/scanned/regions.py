@@ -72,9 +72,9 @@ class Regions(Settings):
                     f"A region covers {section.label}. It must be 1 to {MOST_SLICES} of the {count} slices."
                 )
         if self.noise:
-            for row, column in ((square.row, square.column) for square in self.noise.squares):
-                if row + self.noise.size > rows or column + self.noise.size > columns:
-                    raise TomolensError(f"The square at row {row}, column {column} leaves the image.")
+            for at in self.noise.squares:
+                if at.row + self.noise.size > rows or at.column + self.noise.size > columns:
+                    raise TomolensError(f"The square at row {at.row}, column {at.column} leaves the image.")
         for insert in self.inserts:
             row, column, radius = insert.row, insert.column, insert.diameter_mm / 2 / geometry.pixel_mm[0]
             if min(row, column, rows - 1 - row, columns - 1 - column) < radius + 2:

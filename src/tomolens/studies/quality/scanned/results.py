@@ -82,13 +82,12 @@ class PhantomQuality:
 
     @cached_property
     def dose_answer(self) -> DoseAnswer | None:
-        """None unless there are doses, and d' for every image."""
-        if not self.doses.values or not all(image.d_prime for image in self.images):
+        if self._obstacle():
             return None
         series: dict[str, dict[float, Mapping[str, Array]]] = {}
         for image in self.images:
             series.setdefault(image.label, {})[self.doses.values[image.scan]] = (
-                image.inserted_d_prime or image.d_prime
+                image.inserted_d_prime if image.is_processed else image.d_prime
             )
         baseline, *others = (DoseSeries(*item) for item in series.items())
         full, unit = max(baseline.d_prime), self.doses.unit
@@ -121,7 +120,9 @@ class PhantomQuality:
                 f"At its clearest insert, of {clearest.contrast_hu[0]:+.0f} HU, the TTF falls to a half at "
                 f"{clearest.transfer.f50_per_mm[0]:.2f} /mm."
             )
-        return [*sentences, self._why_no_answer()]
+        if obstacle := self._obstacle():
+            return [*sentences, f"There is no answer on dose, because {obstacle}."]
+        return [*sentences, "For an answer on dose, add a model or a scan with another reconstruction."]
 
     def notes(self) -> list[str]:
         notes = []
@@ -174,8 +175,8 @@ class PhantomQuality:
     def _image_json(self, image: Image) -> dict[str, Any]:
         spectrum = image.measures.spectrum
         record = _estimates(
-            noise_hu=spectrum and spectrum.level_hu,
-            noise_mean_frequency_per_mm=spectrum and spectrum.mean_frequency_per_mm,
+            noise_hu=spectrum.level_hu if spectrum else None,
+            noise_mean_frequency_per_mm=spectrum.mean_frequency_per_mm if spectrum else None,
             background_hu=image.measures.background_hu,
             **{f"d_prime_{key}": image.d_prime.get(name) for name, key in _OBSERVER_KEYS.items()},
         )
@@ -210,11 +211,8 @@ class PhantomQuality:
 
     def _faint_lesion_warning(self) -> list[str]:
         assert self.dose_answer and self._task_contrast_hu
-        from_ttf = {
-            image.label for image in self.images if not image.is_processed or not image.inserted_d_prime
-        }
-        # A model that was tested with lesions inherits the doubt about the reconstruction under it.
-        from_ttf |= {image.label for image in self.images if self.labels[image.scan] != self.labels[0]}
+        # A model is tested with lesions, but inherits the doubt about the reconstruction under it.
+        from_ttf = {image.label for image in self.images if self.labels[image.scan] != self.labels[0]}
         saved = any(
             one.verdict == "dose saved" and one.series in from_ttf for one in self.dose_answer.equal_doses
         )
@@ -226,17 +224,17 @@ class PhantomQuality:
             "a lesion the saving is an upper limit."
         ]
 
-    def _why_no_answer(self) -> str:
+    def _obstacle(self) -> str:
+        """Why there can be no answer on dose, if so."""
         if not all(scan.acquired.spectrum for scan in self.scans):
-            return "There is no answer on dose, because a scan has no uniform region for measuring noise."
+            return "a scan has no uniform region for measuring noise"
         if not all(image.d_prime for image in self.images):
-            return "There is no answer on dose, because that needs the same round insert in every scan."
+            return "that needs the same round insert in every scan"
+        if not all(image.inserted_d_prime for image in self.images if image.is_processed):
+            return "the uniform section is too small to test the model with lesions: scan more slices of it"
         if not self.doses.values:
-            return (
-                "There is no answer on dose, because the scans state neither their CTDIvol nor their mAs at "
-                "one voltage: give each scan's dose."
-            )
-        return "For an answer on dose, add a model or a scan with another reconstruction."
+            return "the scans state neither their CTDIvol nor their mAs at one voltage: give each scan's dose"
+        return ""
 
 
 def _contrasts(scan: MeasuredScan) -> dict[float, int]:
