@@ -77,7 +77,8 @@ def _box_mean(image: Hu, width: int) -> Hu:
     rows, columns = image.shape
     padded = np.pad(image, width // 2, mode="edge")
     down = reduce(np.add, (padded[start : start + rows] for start in range(width)))
-    return reduce(np.add, (down[:, start : start + columns] for start in range(width))) / width**2
+    across = reduce(np.add, (down[:, start : start + columns] for start in range(width)))
+    return np.divide(across, width**2)
 
 
 def _blurred(image: Hu) -> Hu:
