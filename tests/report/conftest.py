@@ -20,7 +20,7 @@ def browser():
 @pytest.fixture
 def tab(browser):
     """A fresh tab. The test fails if a page logs an error or asks for anything but a local file."""
-    context = browser.new_context(viewport={"width": 1100, "height": 900}, offline=True)
+    context = browser.new_context(viewport={"width": 1100, "height": 900}, offline=True, has_touch=True)
     context.set_default_timeout(90_000)
     tab, faults = context.new_page(), []
     tab.on("pageerror", faults.append)

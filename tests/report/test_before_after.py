@@ -7,18 +7,10 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 
-from tests.report.pages import report, unpacked
+from tests.report.pages import RAMP_HU_PER_MM, positions_of, ramp, report, unpacked
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
 from tomolens.report.before_after import BeforeAfter
-
-AXES = {"Axial": ("ALPR", 0, 1), "Coronal": ("SLIR", 0, 2), "Sagittal": ("SPIA", 1, 2)}
-
-
-def ramp(geometry, weights=(3, 7, 13)):
-    """Values that tell each voxel's place in the patient."""
-    indices = np.moveaxis(np.indices(geometry.shape), 0, -1)
-    return Scan(geometry, (geometry.to_patient(indices) @ weights).astype(np.float32))
 
 
 @pytest.fixture
@@ -46,37 +38,31 @@ def test_slices_pass_unchanged_and_are_computed_once(path, monkeypatch):
 def test_any_values_come_back_to_the_whole_hu(path):
     hu = np.random.default_rng(0).uniform(-32000, 32000, (1, 9, 7))
     scan = Scan.from_array(hu, (1, 1, 1))
-    before, after = report(path, scan, np.negative)["Axial"]["frames"][0]["pictures"]
+    before, after = report(path, scan, np.negative)[0][0]
     assert np.array_equal(unpacked(before), np.rint(scan.hu[0]))
     assert np.array_equal(unpacked(after), -np.rint(scan.hu[0]))
 
 
 @pytest.mark.parametrize("order", list(permutations(range(3))))
-def test_every_axis_order_is_hung_radiologically_and_to_scale(path, order):
+def test_every_pixel_keeps_its_place_in_the_patient_for_any_axis_order(path, order):
     for signs in product((1, -1), repeat=3):
         affine = np.eye(4)
         affine[:3, :3] = np.eye(3)[:, order] * signs * np.array([3, 1, 2])
-        views = report(path, ramp(Geometry.from_affine((16, 6, 5), affine)))
-        for name, (letters, right, down) in AXES.items():
-            assert "".join(views[name]["letters"]) == letters
-            picture = views[name]["frames"][0]["pictures"][1]
-            values, (_, _, width, height) = unpacked(picture), picture["box"]
-            per_mm = np.array([3, 7, -13])
-            assert (np.diff(values, axis=1) == per_mm[right] * width / picture["columns"]).all()
-            assert (np.diff(values, axis=0) == per_mm[down] * height / picture["rows"]).all()
+        views = report(path, ramp(Geometry.from_affine((16, 6, 5), affine, space="LPS")))
+        assert len(views) == 3
+        for picture in (picture for view in views for picture in view[0]):
+            assert np.array_equal(unpacked(picture), np.rint(positions_of(picture) @ RAMP_HU_PER_MM))
 
 
 def test_a_finer_output_is_matched_by_position(path):
     coarse = Geometry.axial((6, 10, 10), (6, 2, 2), (0.5, 0.5, 2))
     fine = Geometry.axial((18, 20, 20), (2, 1, 1))
     views = report(path, ramp(coarse), output=ramp(fine))
-    assert len(views["Axial"]["frames"]) == 6
-    for frame in views["Axial"]["frames"]:
-        before, after = frame["pictures"]
-        assert before["box"] == after["box"]
+    assert len(views[0]) == 6
+    for before, after in views[0]:
         assert unpacked(before).mean() == unpacked(after).mean()
-    for name in ("Coronal", "Sagittal"):
-        before, after = map(unpacked, views[name]["frames"][1]["pictures"])
+    for view in views[1:]:
+        before, after = map(unpacked, view[1])
         assert np.abs(before - after)[1:-1, 1:-1].max() <= 1
 
 
@@ -85,22 +71,33 @@ def test_tilt_is_not_drawn_sheared_and_a_hole_is_not_filled(path):
     tilted = Geometry((40, 8), [0, 0.8, 0.6], [1, 0, 0], np.outer(heights, [0, 0, 1]))
     views = report(path, ramp(tilted, (0, 8, 6)))
     # The values rise only along the tilted columns, so each column of the picture holds one value.
-    values = unpacked(views["Sagittal"]["frames"][0]["pictures"][1])
+    values = unpacked(views[2][0][1])
     middle = values[:, values.shape[1] // 2]
     assert (middle == -1000).sum() == 5
     assert np.ptp(middle[middle > -1000]) <= 1
-    assert views["Axial"]["letters"] == ["AI", "L", "PS", "R"]
+
+
+def test_thicker_slices_that_meet_leave_no_black_bands(path):
+    heights, thicknesses = np.r_[np.arange(12) * 4, 49.5 + np.arange(6) * 7], np.r_[[4] * 12, [7] * 6]
+    head = Geometry(
+        (8, 8), [0, 1, 0], [1, 0, 0], np.outer(heights, [0, 0, 1]), 4, mixed_thickness_mm=thicknesses
+    )
+    assert unpacked(report(path, ramp(head))[1][0][1]).min() >= 0
 
 
 def test_a_large_noisy_study_is_shrunk_and_thinned_to_fit(path):
     noise = np.random.default_rng(0).uniform(-30000, 30000, (1024, 2048)).astype(np.float32)
     views = report(path, Scan(Geometry.axial((12, 1024, 2048), (1, 1, 1)), lambda index: noise))
     assert 10_000_000 < path.stat().st_size < 15_000_000
-    picture = views["Axial"]["frames"][0]["pictures"][0]
-    assert (picture["columns"], picture["box"][2]) == (1024, 2048)
+    picture = views[0][0][0]
+    assert (picture["size"][1], picture["steps_mm"][1], picture["origin_mm"][:2]) == (
+        1024,
+        [2, 0, 0],
+        [0.5, 0],
+    )
     text = path.read_text(encoding="utf-8")
     assert "shrunk" in text
-    assert f"shows {len(views['Axial']['frames'])} of" in text
+    assert f"shows {len(views[0])} of" in text
 
 
 def test_the_page_states_noise_shift_and_notes(path):

@@ -3,12 +3,16 @@ import pytest
 from PIL import Image
 
 import tomolens as tl
-from tests.detections import bright_spots, spotted_hu
+from tests.detections import SpotJob, bright_spots, spotted_hu
 from tests.dicom_factory import write_series
-from tests.report.pages import page_data, unpacked
+from tests.report.pages import Screen, page_data, positions_of, printed, unpacked
 from tomolens.core.resample import transpose
+from tomolens.io.results.review import Review
 from tomolens.report import findings
+from tomolens.report.detections import write_detection
 from tomolens.report.finding_views import three_views
+from tomolens.tasks.detection.results import read_review
+from tomolens.tasks.detection.review import Reviewer
 
 
 def landmarked():
@@ -20,7 +24,7 @@ def landmarked():
 
 def views_of(scan):
     found = bright_spots(scan)
-    return three_views(scan, found.findings[0], found.regions[0])
+    return three_views(scan, found.findings[0].position_mm, found.regions[0])
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (1, 2, 0)])
@@ -55,10 +59,11 @@ def test_the_page_and_picture_hold_the_scans_values_and_no_identity(tmp_path):
     )
     found = bright_spots(scan, models=[tl.load_model("denoise")])
     out = tl.write(found, tmp_path / "out")
-    axial = unpacked(page_data(out / "report.html")[1]["views"][0])
-    assert np.array_equal(axial[47:71, 50:82], scan.hu[5])
+    planes = page_data(out / "report.html")["blocks"]["2"]["near"]["planes"]
+    assert np.array_equal([unpacked(plane) for plane in planes], scan.hu)
+    assert positions_of(planes[5])[13, 11] == pytest.approx(scan.geometry.to_patient([5, 13, 11]))
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert "Meant for scans" in page and "Measured performance" in page and "&lt;real&gt;" in page
+    assert "is meant for pixels" in page and "Measured performance" in page and "&lt;real&gt;" in page
     private = ("Phantom^", "PHANTOM-1", "20000101", "Smith", found.findings[0].instance_uid, str(tmp_path))
     assert not [text for text in private if text in page]
     red, green, _ = np.asarray(Image.open(out / "pictures/finding-002.png"), int)[48:408, 14:374].T
@@ -66,61 +71,107 @@ def test_the_page_and_picture_hold_the_scans_values_and_no_identity(tmp_path):
     assert (np.ptp(across), np.ptp(down)) == pytest.approx((4 * 4.5, 5 * 4.5), abs=2)
 
 
-@pytest.fixture
-def opened(tab, tmp_path, monkeypatch):
-    """Four findings, of which the page lists three and has pictures of two."""
+def four_findings(**details):
     hu = spotted_hu()
     hu[0, 12, 15], hu[7, 5, 15] = 500, 400
-    found = bright_spots(tl.Scan.from_array(hu, (2, 1, 1)), notes=["A <b>note</b>"])
-    whole = page_data(tl.write(found, tmp_path / "whole") / "report.html")
-    sizes = [sum(len(view["data"] + view["outline"]) for view in entry["views"]) for entry in whole]
-    monkeypatch.setattr(findings, "_PICTURE_BYTES", sum(sizes[:3]) - 1)
-    monkeypatch.setattr(findings, "_MOST_ROWS", 3)
-    tab.goto((tl.write(found, tmp_path / "out") / "report.html").as_uri())
-    assert showing(tab) == "Nodule 1"
-    return tab
+    return bright_spots(tl.Scan.from_array(hu, (2, 1, 1)), **details)
 
 
-def showing(tab):
-    tab.wait_for_selector("#viewer[aria-busy=false]")
-    return tab.inner_text("#name")
+def open_page(tab, found, folder, **details):
+    folder.mkdir()
+    write_detection(found, folder, **details)
+    tab.goto((folder / "report.html").as_uri())
+    return Screen(tab)
 
 
-def centre_grey(tab):
-    return tab.evaluate("$('.stage canvas').getContext('2d').getImageData(60, 60, 1, 1).data[0]")
+def totals(tab):
+    return tab.locator("#summary dd").all_inner_texts()[:3]
 
 
-def test_the_table_sorts_and_the_mouse_and_keys_choose_a_finding(opened):
-    tab, numbers = opened, opened.locator("#findings td:first-child")
-    assert tab.inner_text(".notes") == "A <b>note</b>"
-    assert "best 3 of 4 findings" in tab.inner_text("#viewer")
-    assert "".join(tab.locator(".stage .letter").all_inner_texts()) == "ALPRSLIRSPIA"
-    tab.keyboard.press("b")
-    assert centre_grey(tab) == 198
+def test_a_finding_scrolls_and_its_outline_is_to_scale(tab, tmp_path):
+    screen = open_page(tab, four_findings(notes=["A <b>note</b>"]), tmp_path / "out", label="Trial 3")
+    assert "A <b>note</b>" in tab.inner_text(".limits") and "Trial 3 · scan " in tab.inner_text("header")
+    screen.press("ArrowRight")
+    assert tab.inner_text("#name") == "Nodule 2" and "Slice 6" in screen.legend()
+    assert screen.reading()[0] == [600]
+    outline, box = screen.coloured([0xFF, 0x6B, 0x61]), screen.canvas().bounding_box()
+    # The number beside the outline has its colour too.
+    left, bottom = outline[:, 0].min() + box["x"], outline[:, 1].max() + box["y"]
+    assert (left, bottom) == pytest.approx(screen.pixel_of((8.5, 15.5, 10)), abs=3)
+    screen.press("ArrowDown", "ArrowDown")
+    assert "Slice 4" in screen.legend() and not len(screen.coloured([0xFF, 0x6B, 0x61]))
+    screen.press("ArrowUp", "o")
+    assert not len(screen.coloured([0xFF, 0x6B, 0x61]))
+
+
+def test_decisions_change_the_totals_survive_a_reload_and_export_as_a_review(tab, tmp_path):
+    found = four_findings()
+    screen = open_page(tab, found, tmp_path / "out")
+    screen.settle()
+    assert totals(tab) == ["4", "5.5 mm", "148 mm³"]
+    screen.press("a", "r", "t", "n")
+    tab.keyboard.type("a <i>scar</i>")
+    screen.press("Enter", "r", "u")
+    tab.reload()
+    screen.settle()
+    assert (totals(tab)[::2], tab.inner_text("#name")) == (["3", "28 mm³"], "Nodule 3")
+    assert "a <i>scar</i>" in tab.inner_text("#findings")
+    with tab.expect_download() as download:
+        tab.click("text=Export review")
+    download.value.save_as(tmp_path / "review.json")
+    detection, review = read_review(tmp_path / "review.json", found.scan)
+    reviewed = Reviewer(detection, SpotJob()).apply(review)
+    assert [(one.label, one.review_status) for one in reviewed.findings] == [
+        (1, "accepted"),
+        (3, None),
+        (4, None),
+    ]
+    assert (reviewed.findings[1].note, reviewed.findings[1].edits) == ("a <i>scar</i>", ("type",))
+    assert reviewed.total_volume_mm3 == 28 and Review.read(tmp_path / "review.json").scan in tab.title()
+
+
+def test_seventeen_findings_sort_fit_a_phone_and_print(tab, tmp_path):
+    hu = np.zeros((3, 60, 60))
+    for at in range(17):
+        hu[1, at // 6 * 20 : at // 6 * 20 + at + 1, at % 6 * 10 : at % 6 * 10 + 3] = 900 - 10 * at
+    found = bright_spots(tl.Scan.from_array(hu, (2, 1, 1)))
+    screen = open_page(tab, found, tmp_path / "out")
     tab.click("th:has-text('Volume')")
-    assert numbers.all_inner_texts() == ["3", "1", "2"]
-    tab.keyboard.press("Enter")
-    assert numbers.all_inner_texts() == ["2", "1", "3"]
-    tab.keyboard.press("ArrowUp")
-    assert (showing(tab), centre_grey(tab)) == ("Nodule 2", 156)
-    outline = tab.locator(".stage path").first
-    assert outline.is_visible()
-    tab.keyboard.press("o")
-    assert not outline.is_visible() and tab.get_attribute("#outline", "aria-pressed") == "false"
-    tab.click("#findings tbody tr:last-child")
-    assert showing(tab) == "Nodule 3" and not tab.locator(".stage canvas").first.is_visible()
-    assert tab.get_attribute("#file:visible", "href") == "pictures/finding-003.png"
-    tab.click("#previous")
-    assert (showing(tab), centre_grey(tab)) == ("Nodule 1", 198)
+    screen.settle()
+    assert tab.locator("#findings td:first-child").all_inner_texts() == [str(17 - at) for at in range(17)]
+    assert tab.inner_text("#name") == "Nodule 17" and tab.evaluate("lesions.scrollTop") == 0
+    is_cut = "(one) => one.scrollWidth > one.clientWidth + 1 || one.scrollHeight > one.clientHeight + 1"
+    assert not tab.eval_on_selector(".table:has(#findings)", is_cut)
+    for paper in ("A4", "Letter"):
+        text, sizes = printed(tab, tmp_path / f"{paper}.pdf", paper)
+        assert [width / height for width, height in sizes] == pytest.approx([1108 / 360] * 17, rel=0.02)
+        assert not [cell for row in found.table() for cell in row if cell not in text]
+    tab.set_viewport_size({"width": 390, "height": 800})
+    screen.settle()
+    assert tab.evaluate("document.documentElement.scrollWidth") <= 390
+    assert tab.eval_on_selector_all(
+        "td", "cells => cells.every((one) => one.getBoundingClientRect().right <= 390)"
+    )
 
 
-def test_outlines_and_scale_bars_are_true_in_a_narrow_window(opened):
-    tab = opened
-    tab.set_viewport_size({"width": 320, "height": 640})
-    tab.keyboard.press("+")
-    for stage, width_mm in zip(tab.locator(".stage").all(), (3, 3, 2), strict=True):
-        per_mm, bar = stage.locator("canvas").bounding_box()["width"] / 121, stage.locator(".scale")
-        assert bar.bounding_box()["width"] / per_mm == pytest.approx(float(bar.inner_text()[:-3]), rel=0.01)
-        drawn = stage.locator("path").evaluate("path => path.getBoundingClientRect().width")
-        assert drawn / per_mm == pytest.approx(width_mm, rel=0.02)
-    assert tab.evaluate("document.documentElement.scrollWidth") <= 320
+def test_the_region_not_assessed_is_drawn_with_or_without_findings(tab, tmp_path):
+    hidden = np.zeros((8, 24, 32), bool)
+    hidden[:, 14:22, 18:28] = True
+    screen = open_page(tab, four_findings(not_assessed=hidden), tmp_path / "some")
+    tab.mouse.move(*screen.pixel_of((23, 18, 2)))
+    assert "Not assessed" in screen.readout()
+    with_hatching = len(screen.coloured([0xF0, 0xC6, 0x74]))
+    screen.press("o")
+    assert with_hatching > len(screen.coloured([0xF0, 0xC6, 0x74])) + 200
+    open_page(tab, four_findings(min_score=1, not_assessed=hidden), tmp_path / "none")
+    assert tab.inner_text("figcaption").startswith("Not assessed") and tab.is_visible("figure img")
+
+
+def test_a_page_with_no_room_keeps_true_totals_and_points_to_the_pictures(tab, tmp_path, monkeypatch):
+    monkeypatch.setattr(findings, "_PAGE_BYTES", 0)
+    monkeypatch.setattr(findings, "_MOST_ROWS", 3)
+    open_page(tab, four_findings(), tmp_path / "out")
+    assert "best 3 of 4 findings" in tab.inner_text("main")
+    assert tab.get_attribute("#file:visible", "href") == "pictures/finding-001.png"
+    tab.click("text=Reject")
+    assert totals(tab)[::2] == ["3", "124 mm³"]

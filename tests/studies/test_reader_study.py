@@ -66,7 +66,10 @@ def test_grid_flip_and_padding_do_not_tell_methods_apart(tmp_path):
     }
     _, notes = create_study(tmp_path, reference, methods, [1])
     pictures = [image["picture"] for image in page_data(tmp_path / PAGE_FILE)["images"]]
-    assert len({str(picture["box"]) for picture in pictures}) == 1
+    assert (
+        len({str([picture["size"], picture["origin_mm"][:2], picture["steps_mm"]]) for picture in pictures})
+        == 1
+    )
     for values in map(unpacked, pictures):
         assert (values[0] == -1000).all()
         assert np.abs(values - fine[0])[6:, 4:-4].max() <= 1
@@ -85,7 +88,7 @@ def moved(shift_mm):
         ({"b": moved([100, 0, 0])}, 1, "No slice of b"),
         ({"b": moved([0, 0, 4])}, [1], "b does not cover"),
         ({"b": SCAN}, [9], "from 1 to 8"),
-        ({"b": Scan(Geometry.from_affine((8, 12, 12), np.eye(4)), SCAN.hu)}, 1, "not parallel"),
+        ({"b": Scan(Geometry.from_affine((8, 12, 12), np.eye(4), space="LPS"), SCAN.hu)}, 1, "not parallel"),
         ({str(number): SCAN for number in range(40)}, 8, "up to 300"),
     ],
 )

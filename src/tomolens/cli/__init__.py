@@ -6,7 +6,7 @@ import warnings
 
 import typer
 
-from tomolens.cli import files, process, quality, service, train
+from tomolens.cli import files, process, quality, service, train, view
 from tomolens.cli.options import progress_bars, say
 from tomolens.core.errors import TomolensError, is_out_of_memory
 from tomolens.tasks import TASKS
@@ -27,7 +27,7 @@ def make_app() -> typer.Typer:
     )
     for task in TASKS.values():
         app.command(task.name)(process.task_command(task))
-    for group in (process, files, quality, train, service):
+    for group in (process, view, files, quality, train, service):
         app.add_typer(group.app)
     return app
 

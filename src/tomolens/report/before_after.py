@@ -1,33 +1,49 @@
-"""The report of a command that turns one scan into another: denoise, simulate or upscale."""
+"""The report of a task that turns one scan into another."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from markupsafe import Markup
 
 from tomolens.core.arrays import Array, spread
+from tomolens.core.columns import Record
+from tomolens.core.concepts import SOFT_TISSUE, Window
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
+from tomolens.io.numbering import Numbering
+from tomolens.io.scan_code import scan_code
 from tomolens.metrics.flat_regions import FlatRegions, measure_flat_regions
 from tomolens.report.blocks import Block, Table, Text
-from tomolens.report.cards import card_blocks
-from tomolens.report.page import asset, sections, tiles, write_page
-from tomolens.report.planes import MAX_SIDE, Hanging
+from tomolens.report.cards import card_blocks, meant_for
+from tomolens.report.page import (
+    ASSETS,
+    asset,
+    limits_list,
+    script_of,
+    sections,
+    subject_of,
+    tiles,
+    write_page,
+)
+from tomolens.report.planes import MAX_SIDE, grid_record, window_record
 from tomolens.report.recorder import Watcher
 from tomolens.report.reformats import Cut, packed_reformat
 
 if TYPE_CHECKING:
     from tomolens.models.card import Card
 
-Frame = dict[str, Any]
+# The input's picture and the output's, at one place.
+Frame = tuple[Record, Record]
 
 # Short of 15 MB by far more than the page's script, style and labels take.
-_PAGE_BYTES = 14_800_000
+_PAGE_BYTES = 14_600_000
 # 20 pairs of 512 x 512 slices, which fill most of the page if they are noisy.
 _SHOWN_PIXELS = 40 * 512 * 512
 _MEASURED_SLICES = 5
+# Those that `scan_code` reads are kept, so that none is computed twice.
+_CODED_SLICES = 3
 _CUT_FRACTIONS = (0.4, 0.5, 0.6)
 _FEWEST_SLICES_TO_CUT = 16
 
@@ -50,11 +66,14 @@ class BeforeAfter:
         # The number of pictures follows the length of the run, to keep the report within a tenth of it.
         count = min(5 + len(scan) // 6, _affordable(grid, grid))
         shown = spread(range(len(scan)), count)
-        cuts = [Cut(grid, axis, int(grid.size[axis] * part)) for axis in (0, 1) for part in _CUT_FRACTIONS]
-        hanging = Hanging.of(grid.row_step_mm, grid.column_step_mm)
-        self._before = Watcher(
-            scan, hanging, shown, spread(shown, min(_MEASURED_SLICES, 1 + count // 3)), cuts
-        )
+        cuts = [
+            Cut(grid, axis, index)
+            for axis in (0, 1)
+            for index in sorted({int(grid.size[axis] * part) for part in _CUT_FRACTIONS})
+        ]
+        self._measured = spread(shown, min(_MEASURED_SLICES, 1 + count // 3))
+        whole = {*self._measured, *spread(range(len(scan)), _CODED_SLICES)}
+        self._before = Watcher(scan, shown, whole, cuts)
         return self._before.watched()
 
     def watch_output(self, scan: Scan) -> Scan:
@@ -66,60 +85,76 @@ class BeforeAfter:
         before.shown = spread(list(before.shown), _affordable(source, grid))
         if len(scan) == len(before.scan) and len(scan) < _FEWEST_SLICES_TO_CUT:
             before.cuts = []
-        shown, measured = ({self._nearest[at] for at in chosen} for chosen in (before.shown, before.measured))
-        self._after = Watcher(scan, before.hanging, shown, measured, [cut.on(grid) for cut in before.cuts])
+        shown, measured = ({self._nearest[at] for at in chosen} for chosen in (before.shown, self._measured))
+        self._after = Watcher(scan, shown, measured, [cut.on(grid) for cut in before.cuts])
         return self._after.watched()
 
-    def write(self, path: Path, title: str, cards: Sequence["Card"] = (), notes: Iterable[str] = ()) -> None:
-        """Write the page. It states `notes` as well as the output's own, so they must name no patient."""
+    def write(
+        self,
+        path: Path,
+        title: str,
+        cards: Sequence["Card"] = (),
+        notes: Iterable[str] = (),
+        *,
+        label: str = "",
+        limits: Sequence[str] = (),
+        window: Window = SOFT_TISSUE,
+    ) -> None:
+        """Write the page.
+
+        Args:
+            cards: Those of the models that took part.
+            notes: Stated as well as the output's own, so they must name no patient.
+            label: The user's own name for the scan.
+            limits: What the processing is not to be trusted with, for the top of the page.
+        """
         before, after = self._before, self._after
-        measured = [(index, self._nearest[index]) for index in before.measured]
+        measured = [(index, self._nearest[index]) for index in self._measured]
         figures = _figures(measure_flat_regions(before.values(), after.values(), measured))
         details = sections(self._details(cards, notes))
         views = [self._slices(), *(self._reformats(axis) for axis in (0, 1) if after.cuts)]
-        style = asset("viewer.css") + asset("before_after.css")
-        script = asset("viewer.js") + asset("before_after.js")
         _fit(views, _PAGE_BYTES - len(details.encode(errors="replace")))
         body = asset("before_after.html").format(
-            # Thinner slices show their gain across the stack, and a finer grid changes edges by far more HU.
-            view=int(len(after.scan) != len(before.scan) and len(views) > 1),
-            range_hu=50 if after.scan.geometry.shape == before.scan.geometry.shape else 250,
+            limits=limits_list([*limits, *map(meant_for, cards)]),
             figures=figures,
-            after=after.scan.history[-1].label if after.scan.history else "unchanged",
-            sampling=self._sampling(len(views[0]["frames"])),
+            sampling=self._sampling(len(views[0])),
             details=details,
+            help=asset("help.html").format(numbering=Numbering(before.scan).meaning),
         )
-        write_page(path, title, body, style=style, script=script, data=views)
+        subject = subject_of(scan_code(before.values()), label)
+        data = {
+            "views": views,
+            "labels": ["Before", f"After: {after.scan.history[-1].label}" if after.scan.history else "After"],
+            "grid": grid_record(before.scan),
+            "caption": f"{subject} · {title}",
+            "window": window_record(window),
+            # Thinner slices show their gain across the stack, and a finer grid changes edges by far more HU.
+            "view": int(len(after.scan) != len(before.scan) and len(views) > 1),
+            "range_hu": 50 if after.scan.geometry.shape == before.scan.geometry.shape else 250,
+        }
+        script = script_of(ASSETS / "before_after.js")
+        write_page(path, title, body, subject=subject, style=asset("viewer.css"), script=script, data=data)
 
-    def _slices(self) -> dict[str, Any]:
+    def _slices(self) -> list[Frame]:
+        # If the output has fewer slices, several of the input's have the same nearest one.
+        pairs = {self._nearest[index]: index for index in self._before.shown}
+        return [(self._before.kept(old).picture, self._after.kept(new).picture) for new, old in pairs.items()]
+
+    def _reformats(self, axis: int) -> list[Frame]:
         before, after = self._before, self._after
-        frames, centres_mm = [], _centres_mm(after.scan.geometry)
-        for index in before.shown:
-            other = self._nearest[index]
-            label = f"Slice {index + 1} of {len(before.scan)}"
-            if len(after.scan) != len(before.scan):
-                label += f" → {other + 1} of {len(after.scan)}"
-            pictures = before.kept(index).picture, after.kept(other).picture
-            frames.append(_frame(label, centres_mm[other], before.hanging, *pictures))
-        return _view(before.hanging, frames)
-
-    def _reformats(self, axis: int) -> dict[str, Any]:
-        frames = []
-        for number, grid in enumerate(self._after.cuts):
-            if grid.axis == axis:
-                sides = (self._before, self._after)
-                pictures = (packed_reformat(side.cuts[number], side.lines(number), grid) for side in sides)
-                hanging = grid.hanging
-                centre_mm = grid.starts_mm.mean(axis=0) + grid.step_mm * (grid.length - 1) / 2
-                frames.append(_frame("Across all slices", centre_mm, hanging, *pictures))
-        return _view(hanging, frames)
+        return [
+            (packed_reformat(old, before.lines(number), new), packed_reformat(new, after.lines(number), new))
+            for number, (old, new) in enumerate(zip(before.cuts, after.cuts, strict=True))
+            if new.axis == axis
+        ]
 
     def _sampling(self, shown: int) -> str:
         source, grid = self._before.scan.geometry, self._after.scan.geometry
         said = []
         if shown < source.shape[0]:
             said.append(
-                f"This page shows {shown} of the input's {source.shape[0]} slices, spread through it."
+                f"This page is a sample: it shows {shown} of the input's {source.shape[0]} slices, so a "
+                "change in another is not seen here. The command tomolens view INPUT OUT shows every slice."
             )
         longest = max(*source.size, *grid.size, grid.shape[0] if self._after.cuts else 0)
         if longest > MAX_SIDE:
@@ -127,7 +162,7 @@ class BeforeAfter:
         if source.shape[0] != grid.shape[0]:
             said.append("Each input slice is paired with the nearest output slice.")
         if source.shape != grid.shape:
-            said.append("For display, the input is interpolated linearly to the output's grid.")
+            said.append("For the difference, the input is interpolated linearly to the output's grid.")
         return " ".join(said)
 
     def _details(self, cards: Sequence["Card"], notes: Iterable[str]) -> list[Block]:
@@ -156,32 +191,18 @@ def _affordable(*grids: Geometry) -> int:
     return min(_SHOWN_PIXELS // pixels, 200)
 
 
-def _frame(label: str, centre_mm: Array, hanging: Hanging, *pictures: dict[str, Any]) -> Frame:
-    axis = int(np.abs(hanging.forward).argmax())
-    return {
-        "label": f"{label} · {'xyz'[axis]} = {centre_mm[axis]:.1f} mm",
-        "depth": float(centre_mm @ hanging.forward),
-        "pictures": pictures,
-    }
-
-
-def _view(hanging: Hanging, frames: list[Frame]) -> dict[str, Any]:
-    ordered = sorted(frames, key=lambda frame: frame["depth"])
-    return {"name": hanging.name, "letters": hanging.letters, "frames": ordered}
-
-
-def _fit(views: list[dict[str, Any]], room: int) -> None:
+def _fit(views: list[list[Frame]], room: int) -> None:
     """Thin out whichever view is largest until all fit, since noise decides how well pictures pack."""
 
-    def size(view: dict[str, Any]) -> int:
-        return sum(len(picture["data"]) for frame in view["frames"] for picture in frame["pictures"])
+    def size(view: list[Frame]) -> int:
+        return sum(len(picture["data"]) for frame in view for picture in frame)
 
-    full = [view["frames"] for view in views]
+    full = list(views)
     while sum(map(size, views)) > room:
-        thinnable = [at for at, view in enumerate(views) if len(view["frames"]) > 1]
+        thinnable = [at for at, view in enumerate(views) if len(view) > 1]
         if thinnable:
             at = max(thinnable, key=lambda at: size(views[at]))
-            views[at]["frames"] = spread(full[at], len(views[at]["frames"]) - 1)
+            views[at] = spread(full[at], len(views[at]) - 1)
         elif len(views) > 1:
             views.pop()
         else:

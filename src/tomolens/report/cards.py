@@ -11,11 +11,9 @@ if TYPE_CHECKING:
 
 def card_blocks(card: "Card") -> list[Table | Text]:
     """The model, the scans it is meant for, its measured performance and its credit."""
-    pixel, thickness = (_span(*mm) for mm in (card.meant_for.pixel_mm, card.meant_for.thickness_mm))
-    meant_for = f"Meant for scans with pixels of {pixel} mm and slices {thickness} mm thick."
     identity = f"Method: {card.method}. Checksum (SHA-256): {card.sha256[:12]}."
     blocks: list[Table | Text] = [
-        Text(f"Model: {card.name}", [card.summary, meant_for, card.training, identity])
+        Text(f"Model: {card.name}", [card.summary, meant_for(card), card.training, identity])
     ]
     title = f"Measured performance of {card.name}"
     if card.scores:
@@ -29,6 +27,11 @@ def card_blocks(card: "Card") -> list[Table | Text]:
     if card.credit:
         blocks.append(Text(f"Credit for {card.name}", card.credit))
     return blocks
+
+
+def meant_for(card: "Card") -> str:
+    pixel, thickness = (_span(*mm) for mm in (card.meant_for.pixel_mm, card.meant_for.thickness_mm))
+    return f"The model {card.name} is meant for pixels of {pixel} mm and slices {thickness} mm thick."
 
 
 def _span(least: float, most: float) -> str:

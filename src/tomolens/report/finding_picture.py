@@ -34,15 +34,21 @@ class Pictures:
         for number, line in enumerate(lines):
             ImageDraw.Draw(self._blank).text((_MARGIN, top + number * _LINE_HEIGHT), line, MUTED, self._small)
 
-    def png(self, finding: Finding, views: Sequence[View]) -> bytes:
-        canvas = self._blank.copy()
+    def strip(self, views: Sequence[View]) -> Image.Image:
+        """The three planes side by side."""
+        strip = Image.new("RGB", (3 * _PANEL + 2 * _MARGIN, _PANEL), PAGE)
         for number, view in enumerate(views):
-            canvas.paste(self._panel(view), (_MARGIN + number * (_PANEL + _MARGIN), _HEADING))
+            strip.paste(self._panel(view), (number * (_PANEL + _MARGIN), 0))
+        return strip
+
+    def png(self, finding: Finding, strip: Image.Image) -> bytes:
+        canvas = self._blank.copy()
+        canvas.paste(strip, (_MARGIN, _HEADING))
         draw, name = ImageDraw.Draw(canvas), name_of(finding)
         with self._font_lock:
             draw.text((_MARGIN, _HEADING - 16), name, ACCENT, self._large, anchor="ls")
             after = 2 * _MARGIN + self._large.getlength(name)
-            draw.text((after, _HEADING - 16), described(finding), TEXT, self._large, anchor="ls")
+            draw.text((after, _HEADING - 16), describe_finding(finding), TEXT, self._large, anchor="ls")
         return as_png(canvas, compress_level=1)
 
     def _panel(self, view: View) -> Image.Image:
@@ -68,7 +74,7 @@ class Pictures:
         return panel
 
 
-def described(finding: Finding) -> str:
+def describe_finding(finding: Finding) -> str:
     """Such as "solid, left, 8.1 mm, slice 40, score 0.93"."""
     size, place = f"{finding.diameter_mm:.1f} mm", finding.location or finding.side
     score = "added by a reader" if finding.score is None else f"score {finding.score:.2f}"

@@ -1,24 +1,40 @@
 """A finding in the patient's three planes, whatever way the scan's own axes run."""
 
 from dataclasses import dataclass
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 from skimage.measure import find_contours
 
 from tomolens.core.arrays import Array
-from tomolens.core.findings import Finding
 from tomolens.core.geometry import Geometry
 from tomolens.core.padding import PADDING_HU
 from tomolens.core.regions import Region
 from tomolens.core.resample import runs
 from tomolens.core.scan import Scan
-from tomolens.report.planes import PATIENT_PLANES, Hanging
 
-_LEAST_FIELD_MM, _MOST_PIXELS, _OVERVIEW_PIXELS = 120.0, 255, 191
-# So that the middle half of a view, which is what the page opens on, holds the finding with a margin.
+_LEAST_FIELD_MM, _MOST_PIXELS = 120.0, 255
+# So that the middle of a view, which is what a picture shows, holds the finding with a margin.
 _FIELD_REACHES = 5.0
+
+
+class Hanging(NamedTuple):
+    """A plane on the screen: its LPS directions, and the patient's at the top, right, bottom and left."""
+
+    name: str
+    right: Array
+    down: Array
+    letters: str
+
+
+_X, _Y, _Z = np.eye(3)
+PATIENT_PLANES = (
+    Hanging("Axial", _X, _Y, "ALPR"),
+    Hanging("Coronal", _X, -_Z, "SLIR"),
+    Hanging("Sagittal", _Y, -_Z, "SPIA"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,35 +57,30 @@ class View:
         return len(self.hu) * self.pitch_mm
 
 
-def three_views(scan: Scan, finding: Finding, region: Region) -> list[View]:
-    """Axial, coronal and sagittal, all through the finding's voxel that is nearest its centre.
+def inner_point(geometry: Geometry, region: Region, position_mm: ArrayLike) -> tuple[Array, float]:
+    """The LPS centre of the region's voxel that is nearest a position, and how far the region reaches.
 
-    So each shows a part of even a curved finding, and an axial scan's own values are not interpolated.
+    Planes through it each show a part of even a curved finding.
     """
-    geometry = scan.geometry
     voxels_mm = geometry.to_patient(region.indices)
-    middle_mm = geometry.to_patient(np.rint(geometry.to_index(finding.position_mm)))
+    middle_mm = geometry.to_patient(np.rint(geometry.to_index(position_mm)))
     centre_mm = voxels_mm[np.linalg.norm(voxels_mm - middle_mm, axis=1).argmin()]
-    reach_mm = np.abs(voxels_mm - centre_mm).max() + max(geometry.spacing_mm) / 2
+    return centre_mm, float(np.abs(voxels_mm - centre_mm).max() + max(geometry.spacing_mm) / 2)
+
+
+def three_views(scan: Scan, position_mm: ArrayLike, region: Region | None) -> list[View]:
+    """Axial, coronal and sagittal, through `inner_point`. An axial scan's values are not interpolated."""
+    geometry = scan.geometry
+    centre_mm, reach_mm = inner_point(geometry, region, position_mm) if region else (np.array(position_mm), 0)
     field_mm = max(_LEAST_FIELD_MM, _FIELD_REACHES * reach_mm)
     pitch_mm = max(min(geometry.spacing_mm), field_mm / _MOST_PIXELS)
     side = round(field_mm / pitch_mm) | 1
     views = []
     for hanging in PATIENT_PLANES:
         places, scanned = _places(geometry, hanging, centre_mm, side, pitch_mm)
-        outlines = _outlines(region, places, scanned)
+        outlines = _outlines(region, places, scanned) if region else []
         views.append(View(hanging, centre_mm, pitch_mm, _values(scan, places, scanned), outlines))
     return views
-
-
-def overview(scan: Scan, z_mm: float) -> View:
-    """The whole axial plane at a height."""
-    geometry, axial = scan.geometry, PATIENT_PLANES[0]
-    corners_mm = geometry.to_patient(list(product(*((0, count - 1) for count in geometry.shape))))[:, :2]
-    centre_mm = np.append(corners_mm.mean(axis=0), z_mm)
-    pitch_mm = max(np.ptp(corners_mm, axis=0).max(), 1) / (_OVERVIEW_PIXELS - 1)
-    places, scanned = _places(geometry, axial, centre_mm, _OVERVIEW_PIXELS, pitch_mm)
-    return View(axial, centre_mm, pitch_mm, _values(scan, places, scanned), [])
 
 
 def _places(
@@ -84,7 +95,7 @@ def _places(
         scanned &= (indices >= -0.5) & (indices <= count - 0.5)
     for last in (run.stop - 1 for run in runs(geometry)[:-1]):
         in_hole, nearest = np.floor(places[0]) == last, np.rint(places[0])
-        half_mm = (geometry.thickness_mm or geometry.spacing_mm[0]) / 2
+        half_mm = geometry.thicknesses_mm[last] / 2
         scanned &= ~in_hole | (np.abs(places[0] - nearest) * geometry.gaps_mm[last] <= half_mm)
         places[0] = np.where(in_hole, nearest, places[0])
     return places, scanned

@@ -7,8 +7,10 @@ engine would take longer to import than a one-slice report may take in all.
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup
 
@@ -17,37 +19,94 @@ from tomolens.report.tables import address, numeric_columns, shown
 from tomolens.version import __version__
 
 REPORT_FILE = "report.html"
-_ASSETS = Path(__file__).parent / "assets"
+ASSETS = Path(__file__).parent / "assets"
+_IMPORT = re.compile(r'^import {[^}]*} from "([^"]+)";\n', re.MULTILINE)
+# A table with more columns than the first becomes cards on a phone; with more than the second, in print too.
+_SEVERAL_COLUMNS, _MANY_COLUMNS = 3, 9
 _FOLD_ROWS = 40
 _BLOCKS_BYTES = 14_000_000
 _TABLE_BYTES = 3_000_000
 
 
-def asset(name: str, folder: Path = _ASSETS) -> Markup:
+def asset(name: str, folder: Path = ASSETS) -> Markup:
     """One of the package's own style sheets, scripts or page fragments."""
     return Markup((folder / name).read_text(encoding="utf-8"))
 
 
-def write_page(
-    path: Path, title: str, body: Markup, *, style: str = "", script: str = "", data: object = None
-) -> None:
-    """Write a page that may fetch nothing and run only `script`, which finds `data` in `#data`."""
+def script_of(module: Path) -> str:
+    """A JavaScript module after those that it imports, as one script, since a page is one file.
+
+    They then share one scope, so no two of them may declare the same name at the top level.
+    """
+    texts: dict[Path, str] = {}
+
+    def include(path: Path) -> None:
+        if path not in texts:
+            text = path.read_text(encoding="utf-8")
+            for name in _IMPORT.findall(text):
+                include((path.parent / name).resolve())
+            texts[path] = re.sub(r"^export ", "", _IMPORT.sub("", text), flags=re.MULTILINE)
+
+    include(module)
+    return "".join(texts.values())
+
+
+def page_parts(
+    title: str,
+    body: Markup,
+    *,
+    subject: str = "",
+    style: str = "",
+    script: str = "",
+    data: object = None,
+    served: bool = False,
+) -> Iterator[str]:
+    """The text of a page that runs nothing but `script`, which finds `data` in `#data`.
+
+    Args:
+        subject: Which scan the page is about: see `subject_of`.
+        served: Whether it may ask its own server for more. Otherwise it can fetch nothing.
+    """
     policy = (
         "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'"
     )
     if script:
         policy += f"; script-src 'sha256-{encoded(hashlib.sha256(script.encode()).digest())}'"
-    styles = asset("page.css") + Markup(style)
-    text = asset("page.html").format(policy=policy, title=title, style=styles, body=body, version=__version__)
+    if served:
+        policy += "; connect-src 'self'"
+    yield asset("page.html").format(
+        policy=policy,
+        title=title,
+        subject=subject,
+        tab=" · ".join(filter(None, (subject, title))),
+        style=asset("page.css") + Markup(style),
+        body=body,
+        version=__version__,
+    )
+    if script:
+        yield '<script type="application/json" id="data">'
+        # Piece by piece, since joining megabytes of pictures would cost more than writing them.
+        for piece in json.JSONEncoder(allow_nan=False, separators=(",", ":")).iterencode(data):
+            yield piece.replace("<", "\\u003c")
+        yield f'</script>\n<script type="module">{script}</script>\n'
+    yield "</body>\n</html>\n"
+
+
+def write_page(path: Path, title: str, body: Markup, **details: Any) -> None:
+    """Write `page_parts` to a file."""
     with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
-        file.write(text)
-        if script:
-            file.write('<script type="application/json" id="data">')
-            # Piece by piece, since joining megabytes of pictures would cost more than writing them.
-            for piece in json.JSONEncoder(allow_nan=False, separators=(",", ":")).iterencode(data):
-                file.write(piece.replace("<", "\\u003c"))
-            file.write(f"</script>\n<script>{script}</script>\n")
-        file.write("</body>\n</html>\n")
+        file.writelines(page_parts(title, body, **details))
+
+
+def subject_of(scan_code: str, label: str = "") -> str:
+    """How a page names its scan: by the user's own label, if any, and the code that the tables have too."""
+    return f"{label} · scan {scan_code}" if label else f"Scan {scan_code}"
+
+
+def limits_list(lines: Iterable[str]) -> Markup:
+    """What a reader must know before trusting the page, for its top."""
+    items = _each("<li>{}</li>", dict.fromkeys(filter(None, lines)))
+    return items and Markup('<ul class="limits" aria-label="Limits">{}</ul>').format(items)
 
 
 def encoded(content: bytes) -> str:
@@ -95,13 +154,17 @@ def _table(table: Table) -> Markup:
     numeric = numeric_columns(table)
     rows, size = [], 0
     for cells in table.rows:
-        rows.append(_row("td", cells, numeric))
+        rows.append(table_row(table.columns, cells, numeric))
         if (size := size + len(rows[-1])) > _TABLE_BYTES:
             break
+    head = Markup().join(
+        Markup("<th{}>{}</th>").format(aligned(right), heading)
+        for heading, right in zip(table.columns, numeric, strict=True)
+    )
     content = Markup(
-        '<div class="table" role="region" tabindex="0" aria-label="{}">'
-        "<table><thead>{}</thead><tbody>\n{}</tbody></table></div>"
-    ).format(table.title, _row("th", table.columns, numeric), Markup("\n").join(rows))
+        '<div class="{}" role="region" tabindex="0" aria-label="{}">'
+        "<table><thead><tr>{}</tr></thead><tbody>\n{}</tbody></table></div>"
+    ).format(table_class(len(numeric)), table.title, head, Markup("\n").join(rows))
     if len(rows) > _FOLD_ROWS:
         # A table of links is an index, which is what its page is opened for.
         is_index = any(isinstance(cell, Link) for row in table.rows for cell in row)
@@ -112,12 +175,22 @@ def _table(table: Table) -> Markup:
     return content
 
 
-def _row(tag: str, cells: Sequence[Cell], numeric: Sequence[bool]) -> Markup:
-    template = Markup("<{0}{1}>{2}</{0}>")
+def table_class(columns: int) -> str:
+    """For the element round a table."""
+    return "table" + " several" * (columns > _SEVERAL_COLUMNS) + " many" * (columns > _MANY_COLUMNS)
+
+
+def aligned(is_number: bool) -> str:
+    return " class=number" if is_number else ""
+
+
+def table_row(headings: Sequence[str], cells: Sequence[Cell], numeric: Sequence[bool]) -> Markup:
+    """Each cell has its heading too, for where the row is shown as a card."""
+    template = Markup('<td data-heading="{}"{}>{}</td>')
     return Markup("<tr>{}</tr>").format(
         Markup().join(
-            template.format(tag, " class=number" if right else "", _cell(cell))
-            for cell, right in zip(cells, numeric, strict=True)
+            template.format(heading, aligned(right), _cell(cell))
+            for heading, cell, right in zip(headings, cells, numeric, strict=True)
         )
     )
 

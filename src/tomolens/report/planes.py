@@ -1,89 +1,87 @@
-"""A plane of HU as the browser gets it: turned the way radiologists hang it, and packed without loss."""
+"""Grids and planes of HU as the browser gets them, each with its place in the patient."""
 
 import zlib
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Sequence
 
 import numpy as np
 
 from tomolens.core.arrays import Array
+from tomolens.core.columns import Record
+from tomolens.core.concepts import Window
 from tomolens.core.geometry import Geometry
+from tomolens.core.resample import axial_axis, runs
+from tomolens.core.scan import Scan
+from tomolens.io.numbering import Numbering
+from tomolens.io.sources import frames_of
 from tomolens.report.page import encoded
 
 MAX_SIDE = 1024
-# By the LPS axis nearest to the plane's normal: its name, screen right, screen down, and the way to scroll.
-_HANGINGS = (
-    ("Sagittal", (0, 1, 0), (0, 0, -1), (1, 0, 0)),
-    ("Coronal", (1, 0, 0), (0, 0, -1), (0, 1, 0)),
-    ("Axial", (1, 0, 0), (0, 1, 0), (0, 0, -1)),
-)
-
-
-@dataclass(frozen=True, eq=False)
-class Hanging:
-    """How a plane lies on the screen. The vectors are LPS unit vectors; the first two lie in the plane."""
-
-    name: str
-    right: Array
-    down: Array
-    forward: Array
-
-    @classmethod
-    def of(cls, row_step_mm: Array, column_step_mm: Array) -> Self:
-        """The quarter turn or mirror of a grid that is nearest to the radiological convention."""
-        first, second = unit(row_step_mm), unit(column_step_mm)
-        name, right, down, forward = _HANGINGS[int(np.abs(np.cross(first, second)).argmax())]
-        if abs(first @ right) + abs(second @ down) > abs(second @ right) + abs(first @ down):
-            first, second = second, first
-        return cls(name, _along(second, right), _along(first, down), np.array(forward))
-
-    @property
-    def letters(self) -> list[str]:
-        """The patient's directions at the top, right, bottom and left of the screen."""
-        return [_letters(vector) for vector in (-self.down, self.right, self.down, -self.right)]
-
-
-# Axial, coronal and sagittal.
-PATIENT_PLANES = tuple(Hanging(name, *map(np.array, vectors)) for name, *vectors in _HANGINGS[::-1])
+_DECIMALS = 6
 
 
 def unit(vector: Array) -> Array:
     return vector / np.linalg.norm(vector)
 
 
+def grid_record(scan: Scan) -> Record:
+    """For `Grid` in grid.js. Its slices carry the numbers that their source gives them."""
+    geometry, numbering = scan.geometry, Numbering(scan)
+    axis = 0 if frames_of(scan) else axial_axis(geometry)
+    centres = np.tile((np.array(geometry.shape) - 1) / 2, (geometry.shape[axis], 1))
+    centres[:, axis] = np.arange(len(centres))
+    numbers = [numbering.at(centre_mm)[0] for centre_mm in geometry.to_patient(centres)]
+    return geometry_record(geometry) | {"numbers": {"axis": axis, "values": numbers}}
+
+
+def geometry_record(geometry: Geometry) -> Record:
+    steps_mm = [geometry.slice_step_mm, geometry.row_step_mm, geometry.column_step_mm]
+    return {
+        "size": geometry.size,
+        "steps_mm": np.round(steps_mm, _DECIMALS).tolist(),
+        "positions_mm": np.round(geometry.positions_mm, _DECIMALS).tolist(),
+        **holes_record(geometry, range(geometry.shape[0])),
+    }
+
+
+def holes_record(geometry: Geometry, slices: Sequence[int]) -> Record:
+    """After which of some slices the stack has a hole, and how far a slice reaches into one."""
+    run_of_each = np.searchsorted([run.stop for run in runs(geometry)], slices, "right")
+    holes = np.flatnonzero(np.diff(run_of_each)).tolist()
+    return {"holes": holes, "thickness_mm": geometry.thickness_mm or geometry.spacing_mm[0]}
+
+
 def packed_plane(
-    hu: Array, origin_mm: Array, steps_mm: tuple[Array, Array], hanging: Hanging
-) -> dict[str, Any]:
-    """A (row, column) image for `decode` in viewer.js, with its (left, top, width, height) in mm.
+    hu: Array, origin_mm: Array, steps_mm: tuple[Array, Array], most_side: int = MAX_SIDE
+) -> Record:
+    """A (row, column) image for packing.js.
 
     Args:
-        hu: The values, which are rounded to whole HU, and averaged down if over `MAX_SIDE` pixels.
+        hu: The values, which are rounded to whole HU, and averaged down if over `most_side` pixels.
         origin_mm: The LPS centre of the first pixel.
         steps_mm: The LPS vectors to the next row and to the next column.
-        hanging: How to turn it.
     """
-    down_mm, right_mm = steps_mm
-    if abs(unit(down_mm) @ hanging.down) < abs(unit(right_mm) @ hanging.down):
-        hu, down_mm, right_mm = hu.T, right_mm, down_mm
-    starts, extents = [], []
-    for axis, step_mm, direction in ((1, right_mm, hanging.right), (0, down_mm, hanging.down)):
-        count, pitch_mm = hu.shape[axis], float(step_mm @ direction)
-        if (factor := -(-count // MAX_SIDE)) > 1:
-            count -= count % factor
-            parts = (hu.take(range(first, count, factor), axis) for first in range(factor))
+    steps = np.array(steps_mm, float)
+    for axis, count in enumerate(hu.shape):
+        if (factor := -(-count // most_side)) > 1:
+            parts = (hu.take(range(first, count - count % factor, factor), axis) for first in range(factor))
             hu = sum(parts, np.float32(0)) / np.float32(factor)  # type: ignore[assignment]
-        starts.append(float(origin_mm @ direction) + min(-0.5 * pitch_mm, (count - 0.5) * pitch_mm))
-        extents.append(count * abs(pitch_mm))
-        if pitch_mm < 0:
-            hu = np.flip(hu, axis)
-    box = [round(mm, 4) for mm in (*starts, *extents)]
-    return {"rows": hu.shape[0], "columns": hu.shape[1], "box": box, "data": encoded(_packed(hu))}
+            origin_mm = origin_mm + steps[axis] * (factor - 1) / 2
+            steps[axis] *= factor
+    return {
+        "size": hu.shape,
+        "origin_mm": np.round(origin_mm, _DECIMALS).tolist(),
+        "steps_mm": np.round(steps, _DECIMALS).tolist(),
+        "data": encoded(_packed(hu)),
+    }
 
 
-def packed_slice(hu: Array, geometry: Geometry, index: int, hanging: Hanging) -> dict[str, Any]:
+def packed_slice(hu: Array, geometry: Geometry, index: int) -> Record:
     """`packed_plane` for values on one slice of `geometry`."""
-    steps_mm = (geometry.row_step_mm, geometry.column_step_mm)
-    return packed_plane(hu, geometry.positions_mm[index], steps_mm, hanging)
+    return packed_plane(hu, geometry.positions_mm[index], (geometry.row_step_mm, geometry.column_step_mm))
+
+
+def window_record(window: Window) -> Record:
+    return {"level": window.level_hu, "width": window.width_hu}
 
 
 def whole_hu(hu: Array) -> Array:
@@ -101,13 +99,3 @@ def _packed(hu: Array) -> bytes:
     deflate = zlib.compressobj(strategy=zlib.Z_RLE)
     low, high = (deflate.compress(part.astype(np.uint8).data) for part in (folded, folded >> 8))
     return low + high + deflate.flush()
-
-
-def _along(vector: Array, wanted: tuple[int, int, int]) -> Array:
-    return vector if vector @ wanted >= 0 else -vector
-
-
-def _letters(vector: Array) -> str:
-    """The main direction, and after it any other that an oblique plane leans well towards."""
-    axes = [axis for axis in np.argsort(-np.abs(vector)) if abs(vector[axis]) > 0.35]
-    return "".join(("LPS" if vector[axis] > 0 else "RAI")[axis] for axis in axes)

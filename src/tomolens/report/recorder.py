@@ -6,7 +6,7 @@ from typing import Any
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.scan import Scan
-from tomolens.report.planes import Hanging, packed_slice
+from tomolens.report.planes import packed_slice
 from tomolens.report.reformats import Cut
 
 
@@ -25,12 +25,11 @@ class Watcher:
     def __init__(
         self,
         scan: Scan,
-        hanging: Hanging,
         shown: Collection[int],
         measured: Collection[int],
         cuts: Sequence[Cut],
     ) -> None:
-        self.scan, self.hanging, self.shown, self.measured, self.cuts = scan, hanging, shown, measured, cuts
+        self.scan, self.shown, self.measured, self.cuts = scan, shown, measured, cuts
         # No lock: each entry is complete when it is stored, and threads that race store the same thing.
         self._kept: dict[int, Kept] = {}
 
@@ -56,7 +55,7 @@ class Watcher:
     def _pass(self, index: int) -> Hu:
         hu = self.scan.slice(index)
         if (index := index % len(self.scan)) not in self._kept:
-            picture = packed_slice(hu, self.scan.geometry, index, self.hanging) if index in self.shown else {}
+            picture = packed_slice(hu, self.scan.geometry, index) if index in self.shown else {}
             lines = [cut.line(hu) for cut in self.cuts]
             self._kept[index] = Kept(lines, picture, hu if index in self.measured else None)
         return hu

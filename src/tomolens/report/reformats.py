@@ -9,7 +9,7 @@ import numpy as np
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.geometry import Geometry
 from tomolens.core.padding import AIR_HU
-from tomolens.report.planes import MAX_SIDE, Hanging, packed_plane, unit, whole_hu
+from tomolens.report.planes import MAX_SIDE, packed_plane, unit, whole_hu
 
 _HOLE_GAPS = 1.5
 
@@ -58,10 +58,6 @@ class Cut:
         along, step_mm = unit(self.step_mm), self.geometry.slice_step_mm
         return unit(step_mm - (step_mm @ along) * along)
 
-    @property
-    def hanging(self) -> Hanging:
-        return Hanging.of(self.stack_direction, self.step_mm)
-
 
 def packed_reformat(cut: Cut, lines: Sequence[Array], grid: Cut) -> dict[str, Any]:
     """The lines of `cut`, each at its true place, interpolated to a square grid as fine as `grid`.
@@ -83,14 +79,12 @@ def packed_reformat(cut: Cut, lines: Sequence[Array], grid: Cut) -> dict[str, An
     for row, line, offset_mm in zip(stack, padded, cut.starts_mm @ along, strict=True):
         row[:] = np.interp(columns_mm - offset_mm, places_mm, line, AIR_HU, AIR_HU)
     depths_mm = cut.starts_mm @ across
-    if depths_mm[0] > depths_mm[-1]:
-        stack, depths_mm = stack[::-1], depths_mm[::-1]
-    values = _between_lines(stack, depths_mm, rows_mm, _usual_gap_mm(cut.geometry, across))
+    values = _between_lines(cut.geometry, across, stack, depths_mm, rows_mm)
 
     first_mm = grid.starts_mm[0]
     origin_mm = first_mm + (columns_mm[0] - first_mm @ along) * along
     steps_mm = (across * _pitch(rows_mm, gap_mm), along * _pitch(columns_mm, pitch_mm))
-    return packed_plane(values, origin_mm, steps_mm, grid.hanging)
+    return packed_plane(values, origin_mm, steps_mm)
 
 
 def _usual_gap_mm(geometry: Geometry, across: Array) -> float:
@@ -105,13 +99,17 @@ def _pitch(places_mm: Array, lone_mm: float) -> float:
     return float(places_mm[1] - places_mm[0]) if len(places_mm) > 1 else lone_mm
 
 
-def _between_lines(stack: Array, depths_mm: Array, wanted_mm: Array, gap_mm: float) -> Array:
+def _between_lines(
+    source: Geometry, across: Array, stack: Array, depths_mm: Array, wanted_mm: Array
+) -> Array:
+    gap_mm, order = _usual_gap_mm(source, across), np.argsort(depths_mm)
+    stack, depths_mm = stack[order], depths_mm[order]
+    half_mm = np.maximum(gap_mm, source.thicknesses_mm[order] / abs(across @ source.normal)) / 2
     index = np.interp(wanted_mm, depths_mm, np.arange(len(stack)))
     below, above = np.floor(index).astype(int), np.ceil(index).astype(int)
     weight = (index - below).astype(np.float32)[:, None]
     values = stack[below] * (1 - weight) + stack[above] * weight
     to_below, to_above = wanted_mm - depths_mm[below], depths_mm[above] - wanted_mm
-    values[(to_below + to_above > _HOLE_GAPS * gap_mm) & (np.minimum(to_below, to_above) > gap_mm / 2)] = (
-        AIR_HU
-    )
+    is_hole = to_below + to_above > _HOLE_GAPS * gap_mm
+    values[is_hole & (to_below > half_mm[below]) & (to_above > half_mm[above])] = AIR_HU
     return values

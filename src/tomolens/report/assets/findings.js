@@ -1,89 +1,121 @@
+// The findings report. It holds a block of the scan round each finding, and keeps a review in the browser.
 
-// The findings report. DATA has an entry for each row of the table; the best have three views and an overview.
+import { $, add, addButton, download, fixed, onKey, pageData } from "./viewer/dom.js";
+import { Grid } from "./viewer/grid.js";
+import { packedVolume } from "./viewer/packing.js";
+import { earlierMark, notAssessedMark } from "./viewer/regions.js";
+import { Review } from "./viewer/review.js";
+import { ReviewPanel } from "./viewer/review_panel.js";
+import { PageStorage } from "./viewer/storage.js";
+import { along, minus } from "./viewer/vectors.js";
+import { wholeLayer } from "./viewer/volume.js";
+import { Workstation } from "./viewer/workstation.js";
 
-const section = $("#viewer"), body = $("#findings tbody"), headings = [...$("#findings thead tr").cells];
-const entries = new Map([...body.rows].map((row, at) => [row, DATA[at]]));
-const viewer = new Viewer(repaint);
-const canvases = [...document.querySelectorAll(".stage canvas"), $("#overview canvas")];
-let current, pictures = [];
+const data = pageData();
+const grid = new Grid(data.grid);
+const station = new Workstation(data.caption);
+const { scene } = station;
+const overview = station.addPane({ title: "Overview", whole: true });
+const blockLayer = ({ planes, ...details }, numbering) =>
+  wholeLayer("", packedVolume(planes, details), numbering);
 
-function repaint() {
-  pictures.forEach((picture, at) => paint(canvases[at], picture, viewer.window));
+function show({ label, picture, position_mm: position }) {
+  const block = data.blocks[label];
+  Object.assign($("#file"), { href: picture, textContent: picture });
+  $("#workstation").classList.toggle("absent", !block);
+  $("#absent").hidden = Boolean(block);
+  if (!block) return;
+  overview.own.layers = [blockLayer({ planes: [block.overview] })];
+  scene.setLayers([blockLayer(block.near, grid)]);
+  scene.set({ views: {} });
+  scene.centreOn(position, block.field_mm);
+  station.setVisit(block.prior && priorVisit(block.prior, position));
 }
 
-async function show(row) {
-  if (!row) return;
-  const { name, about, file, views, place } = entries.get(row), hadFocus = body.contains(document.activeElement);
-  section.setAttribute("aria-busy", true);
-  for (const [one, chosen] of [[current ?? row, false], [row, true]]) {
-    one.setAttribute("aria-current", chosen);
-    one.querySelector("button").tabIndex = chosen ? 0 : -1;
-  }
-  current = row;
-  if (hadFocus) row.querySelector("button").focus({ preventScroll: true });
-  follow();
-  const decoded = await Promise.all((views ?? []).map(decode));
-  if (row !== current) return;
-  pictures = decoded;
-  $("#name").textContent = name;
-  $("#about").textContent = about;
-  Object.assign($("#file"), { href: file, textContent: file });
-  section.classList.toggle("absent", !($("#absent").hidden = Boolean(views)));
-  if (views) {
-    repaint();
-    viewer.centre = [0.5, 0.5];
-    viewer.place(views[0].box, ...views.map((view) => view.letters));
-    viewer.stages.forEach((stage, at) => {
-      stage.querySelector("svg").setAttribute("viewBox", `0 0 ${views[at].columns} ${views[at].rows}`);
-      stage.querySelector("path").setAttribute("d", views[at].outline);
+function priorVisit({ near, position_mm, outlines }, position) {
+  const shift = minus(position_mm, position);
+  const mapping = { toOwn: (place) => along(place, shift, 1), toShared: (place) => along(place, shift, -1) };
+  const priorGrid = new Grid(data.prior.grid);
+  const own = { title: data.prior.title, layers: [blockLayer(near, priorGrid)], mapping, marks: [] };
+  for (const outline of outlines) {
+    earlierMark(priorGrid, outline).then((mark) => {
+      own.marks.push(mark);
+      scene.set();
     });
-    $("#ring").style.cssText = `left:${100 * place[0]}%;top:${100 * place[1]}%`;
   }
-  section.setAttribute("aria-busy", false);
+  return own;
 }
 
-/** Keep the chosen row in sight by scrolling the table alone, so that the pictures stay where they are. */
-function follow() {
-  const frame = $(".listing .table"), room = frame.getBoundingClientRect(), own = current.getBoundingClientRect();
-  frame.scrollTop += Math.min(0, own.top - room.top - headings[0].offsetHeight) + Math.max(0, own.bottom - room.top - frame.clientHeight);
-  $("#previous").disabled = !current.previousElementSibling;
-  $("#next").disabled = !current.nextElementSibling;
+/** Bring the table, the pictures for print and the totals into line with the review. */
+function followReview(rows) {
+  const { column, descending } = panel.order;
+  for (const heading of document.querySelectorAll("#findings th")) {
+    heading.ariaSort = heading.dataset.key === column.key ? (descending ? "descending" : "ascending") : null;
+  }
+  const body = $("#findings tbody");
+  const reordered = rows.some((row, at) => body.rows[at] !== lines.get(row.label));
+  for (const row of rows) {
+    const line = lines.get(row.label);
+    Object.assign(line, { className: row.status ?? "", ariaCurrent: row.label === panel.chosen });
+    for (const [at, { key }] of data.table.columns.entries())
+      line.cells[at].textContent = row.cells[key] ?? "";
+    if (reordered) body.append(line);
+    const verdict = $(`#picture-${row.label} b`);
+    if (verdict) verdict.textContent = row.status ?? "";
+  }
+  if (!review.file.decisions.length && !$("#outdated")) return;
+  const counted = rows.filter((row) => row.counted);
+  const figures = [
+    fixed(counted.length + data.unlisted.count),
+    fixed(Math.max(data.unlisted.largest_mm, ...counted.map((row) => row.diameter_mm)), 1),
+    fixed(counted.reduce((sum, row) => sum + row.volume_mm3, data.unlisted.volume_mm3)),
+  ];
+  for (const [at, text] of figures.entries())
+    $(".figures").children[at].querySelector("dd").firstChild.data = `${text} `;
+  const outdated = $("#outdated") ?? add($("#conclusions"), "p", { id: "outdated", className: "warning" });
+  const warning =
+    "Categories and conclusions are from before the decisions on this page. Export the review to have them made again.";
+  outdated.textContent = review.file.decisions.length && data.table.conclusions.length ? warning : "";
 }
 
-/** A position sorts by its last number, from feet to head. Ties keep the order of the scores. */
-function sort(heading) {
-  const numeric = heading.classList.contains("number"), text = (row) => row.cells[heading.cellIndex].textContent;
-  const value = (row) => Number(text(row).split(",").pop());
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const one of headings) one.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  body.append(...[...entries.keys()].sort((a, b) => sign * (numeric ? value(a) - value(b) : text(a).localeCompare(text(b)))));
-  follow();
+function exportReview() {
+  const text = JSON.stringify({ ...data.review, ...review.file }, null, 1);
+  download("review.json", new Blob([text], { type: "application/json" }));
+  storage.unsaved.clear();
 }
 
-function switchOutline() {
-  $("#outline").setAttribute("aria-pressed", !section.classList.toggle("plain"));
-}
-
-for (const heading of headings) heading.addEventListener("click", () => sort(heading));
-body.addEventListener("click", ({ target }) => {
-  show(target.closest("tr"));
-  if ($(".stages").getBoundingClientRect().top < 0) section.scrollIntoView();
+const storage = new PageStorage(`review/${data.review.scan}/${data.storage_code}`, () => {
+  panel.savedText =
+    "This browser does not let the page keep your decisions. Export them before you close it.";
 });
-$("#previous").addEventListener("click", () => show(current.previousElementSibling));
-$("#next").addEventListener("click", () => show(current.nextElementSibling));
-$("#outline").addEventListener("click", switchOutline);
-onKey((event) => {
-  // Further down the page, the arrows scroll as usual.
-  if (!body.contains(event.target) && $(".stages").getBoundingClientRect().bottom < 100) return false;
-  if (viewer.key(event)) return true;
-  if (event.key === "ArrowUp") show(current.previousElementSibling);
-  else if (event.key === "ArrowDown") show(current.nextElementSibling);
-  else if (event.key.toLowerCase() === "o") switchOutline();
-  else return false;
-  return true;
+const recallReview = () => storage.recall("file") ?? { decisions: [], finished: false };
+const review = new Review(recallReview(), data.table, (file) => storage.keep("file", file));
+const options = {
+  grid,
+  show,
+  onDraw: followReview,
+  savedText: "Kept in this browser. Export the review to pass it on.",
+};
+const panel = new ReviewPanel($("#side"), scene, review, options);
+const lines = new Map([...$("#findings tbody").rows].map((line, at) => [data.table.rows[at].label, line]));
+addButton(panel.footer, "Export review", exportReview, "Save review.json, for tomolens measure").className =
+  "last";
+
+// Another tab with the same report has changed the review.
+addEventListener("storage", () => {
+  review.file = review.saved = recallReview();
+  panel.draw();
 });
-headings[0].setAttribute("aria-sort", "ascending");
-viewer.windows.mark(WINDOWS.findIndex(({ name }) => name === section.dataset.window));
-viewer.zooms.mark(1);
-show(body.rows[0]);
+for (const heading of document.querySelectorAll("#findings th"))
+  heading.onclick = () => panel.sortBy(heading.dataset.key);
+for (const [label, line] of lines) {
+  line.onclick = () => {
+    panel.choose(label);
+    $("#desk").scrollIntoView({ block: "nearest" });
+  };
+}
+if (data.not_assessed)
+  notAssessedMark(grid, data.not_assessed).then((mark) => scene.setMarks("not assessed", [mark]));
+scene.set({ window: data.window });
+onKey((key, event) => panel.key(key, event) || station.key(key));
+panel.start();

@@ -11,8 +11,8 @@ from tomolens.core.arrays import spread
 from tomolens.core.errors import TomolensError
 from tomolens.core.parallel import track
 from tomolens.core.scan import Scan
-from tomolens.report.page import asset, write_page
-from tomolens.report.planes import MAX_SIDE, Hanging, packed_slice
+from tomolens.report.page import asset, script_of, write_page
+from tomolens.report.planes import MAX_SIDE, packed_slice
 from tomolens.studies.reader_study.images import covered_slices, on_one_grid
 from tomolens.studies.reader_study.key import CRITERIA, GRADES, Image, Key
 
@@ -48,13 +48,12 @@ def create_study(
             f"That makes {count} images, and a study holds up to {MAX_IMAGES}. Use fewer slices."
         )
 
-    hanging = Hanging.of(reference.geometry.row_step_mm, reference.geometry.column_step_mm)
     references: dict[int, object] = {}
     pictures: dict[tuple[str, int], object] = {}
     for index in track(chosen, "Prepare", len(chosen)):
         indices = [index, *(match[index] for match in matches.values())]
         images, grid = on_one_grid([reference, *methods.values()], indices)
-        references[index], *others = (packed_slice(hu, grid, 0, hanging) for hu in images)
+        references[index], *others = (packed_slice(hu, grid, 0) for hu in images)
         pictures |= {(name, index): picture for name, picture in zip(methods, others, strict=True)}
 
     seed = secrets.randbits(52) if seed is None else seed
@@ -64,7 +63,7 @@ def create_study(
     study = "s" + hashlib.sha256(json.dumps([seed, order, shown]).encode()).hexdigest()[:10]
     images_by_number = {at: Image(method=name, slice=index + 1) for at, (name, index) in enumerate(order, 1)}
     key = Key(study=study, seed=seed, methods=list(methods), images=images_by_number)
-    data = {"study": study, "letters": hanging.letters, "references": [*references.values()], "images": shown}
+    data = {"study": study, "references": [*references.values()], "images": shown}
     for path in (PAGE_FILE, KEY_FILE):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
     _write_reading_page(folder / PAGE_FILE, data)
@@ -109,6 +108,6 @@ def _write_reading_page(path: Path, data: Mapping[str, object]) -> None:
         "Blinded reading",
         asset("reading.html", _ASSETS),
         style=asset("viewer.css") + asset("reading.css", _ASSETS),
-        script=asset("viewer.js") + asset("reading.js", _ASSETS),
+        script=script_of(_ASSETS / "reading.js"),
         data={**data, "criteria": CRITERIA, "grades": GRADES},
     )

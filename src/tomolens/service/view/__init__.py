@@ -1,0 +1,1 @@
+"""`tomolens view`: a server on loopback that shows scans and their results in the browser."""
