@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.spines import trunk
-from tomolens.tasks.anatomy.skeleton import Bones
 from tomolens.tasks.bones.insertion import FORMS, insert_calcification, insert_control, insert_lesion
 from tomolens.tasks.bones.simulated_scans import with_lesions
+from tomolens.tasks.bones.skeleton import Skeleton
 from tomolens.tasks.bones.textures import Imaging, noise_hu
 
 IMAGING, MIDDLE = Imaging((2.0, 1.0, 1.0), 2.0, 12.0), (16, 40, 40)
@@ -70,7 +70,7 @@ def test_noise_is_measured_in_spite_of_edges(block):
 
 def test_a_whole_scan_gets_its_lesions_in_bone_and_is_itself_unchanged():
     scan = trunk()
-    before, bones = scan.hu.copy(), Bones.of(scan)
+    before, bones = scan.hu.copy(), Skeleton.of(scan)
     result, annotations = with_lesions(scan, 3, np.random.default_rng(0))
     assert len(annotations) == 3 and np.array_equal(scan.hu, before)
     for annotation in annotations:

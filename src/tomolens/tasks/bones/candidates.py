@@ -11,12 +11,13 @@ from tomolens.core.scan import Scan
 from tomolens.core.volumes import on_grid
 from tomolens.models.runtime import Model
 from tomolens.models.tiling import UNSEARCHED_LOGIT, search
-from tomolens.tasks.anatomy.skeleton import Bones
+from tomolens.tasks.bones.skeleton import Skeleton
 
 MOST = 300
 # A lesion is outlined at the first of these that it reaches, so that a doubtful one has an outline too.
 _LEVELS = (-0.5, -1.5, -2.5)
 _PEAK_MM3, _LEAST_MM3 = 50.0, 20.0
+_TUMOUR_HU = (-20, 150)
 
 
 @dataclass(frozen=True)
@@ -32,18 +33,18 @@ class Candidate:
         return cls(region, float(highest.mean()))
 
 
-def lesion_logits(model: Model, scan: Scan, bones: Bones) -> Hu:
-    """A logit for each voxel of `bones.grid`. A model that names no grid sees one slice at a time."""
+def lesion_logits(model: Model, scan: Scan, skeleton: Skeleton) -> Hu:
+    """A logit for each voxel of `skeleton.grid`. A model that names no grid sees one slice at a time."""
     steps = model.preprocessing
     if steps.voxel_mm:
-        return search(model.function, bones.grid.hu, bones.region, steps.multiple, steps.halo or 0)
+        return search(model.function, skeleton.grid.hu, skeleton.region, steps.multiple, steps.halo or 0)
     slices = Scan(scan.geometry, lambda index: model.run(scan.slice(index)[None])[0].clip(UNSEARCHED_LOGIT))
-    return np.where(bones.region, on_grid(slices, bones.voxel_mm).hu, np.float32(UNSEARCHED_LOGIT))
+    return np.where(skeleton.region, on_grid(slices, skeleton.voxel_mm).hu, np.float32(UNSEARCHED_LOGIT))
 
 
-def candidates(logits: Hu, bones: Bones) -> list[Candidate]:
-    """The best `MOST` separate lesions that touch the skeleton, the best first."""
-    voxel_mm3, found = float(np.prod(bones.voxel_mm)), []
+def candidates(logits: Hu, skeleton: Skeleton) -> list[Candidate]:
+    """The best `MOST` separate lesions of the skeleton, the best first."""
+    voxel_mm3, found = float(np.prod(skeleton.voxel_mm)), []
     for whole in pieces(logits > _LEVELS[-1]):
         taken = np.zeros_like(whole.inside)
         for level in _LEVELS:
@@ -52,11 +53,22 @@ def candidates(logits: Hu, bones: Bones) -> list[Candidate]:
                     continue
                 taken[piece.box] |= piece.inside
                 region = Region.around(piece.inside, np.add(whole.corner, piece.corner))
-                if bones.skeleton[region.box][region.inside].any():
+                if _is_of_bone(region, skeleton):
                     found.append(Candidate.of(region, logits, voxel_mm3))
     return sorted(found, key=lambda one: -one.logit)[:MOST]
 
 
-def centres_mm(found: list[Candidate], bones: Bones) -> Array:
+def _is_of_bone(region: Region, skeleton: Skeleton) -> bool:
+    """Half of it lies in bone; or it is soft tissue that touches bone, like a mass that grows out of it."""
+    in_bone = skeleton.bone[region.box][region.inside]
+    if in_bone.mean() >= 0.5 or not in_bone.any():
+        return bool(in_bone.any())
+    outside_hu = np.median(skeleton.grid.hu[region.box][region.inside][~in_bone])
+    return bool(_TUMOUR_HU[0] < outside_hu < _TUMOUR_HU[1])
+
+
+def centres_mm(found: list[Candidate], skeleton: Skeleton) -> Array:
     """(n, 3) LPS."""
-    return bones.grid.geometry.to_patient(np.reshape([one.region.indices.mean(0) for one in found], (-1, 3)))
+    return skeleton.grid.geometry.to_patient(
+        np.reshape([one.region.indices.mean(0) for one in found], (-1, 3))
+    )

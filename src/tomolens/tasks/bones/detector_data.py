@@ -9,7 +9,6 @@ from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import several
 from tomolens.core.regions import dilate, erode
 from tomolens.datasets.sampling import Sample
-from tomolens.tasks.anatomy.skeleton import GRID_MM
 from tomolens.tasks.bones.backgrounds import BONE, IGNORED, LESION, NEAR_BONE
 from tomolens.tasks.bones.insertion import (
     insert_calcification,
@@ -18,6 +17,7 @@ from tomolens.tasks.bones.insertion import (
     marrow,
     random_form,
 )
+from tomolens.tasks.bones.skeleton import GRID_MM
 from tomolens.tasks.bones.textures import Imaging, noise_hu
 from tomolens.tasks.detection.backgrounds import Background, DetectorData, DetectorPatches
 from tomolens.tasks.detection.patches import Pose, as_another_scanner

@@ -18,11 +18,11 @@ from tomolens.datasets.labelled import Labelled, open_labelled
 from tomolens.datasets.sampling import Sampler
 from tomolens.datasets.splits import Split, patients_of
 from tomolens.models.runtime import Model
-from tomolens.tasks.anatomy.skeleton import Bones
 from tomolens.tasks.bones.backgrounds import IGNORED, LESION, background_arrays
 from tomolens.tasks.bones.candidates import candidates, centres_mm, lesion_logits
 from tomolens.tasks.bones.detector_data import BoneData, BoneVolumes
 from tomolens.tasks.bones.simulated_scans import with_lesions
+from tomolens.tasks.bones.skeleton import Skeleton
 from tomolens.tasks.detection.backgrounds import Background
 from tomolens.tasks.detection.patches import cached_arrays
 from tomolens.tasks.detection.validation import MOST_SEARCHED, DetectionValidation, Searched
@@ -107,18 +107,18 @@ class BoneTaskData(TaskData):
 def _background(series: Labelled, settings: BoneData, cache: Path, parent: Model | None) -> Background:
     def prepared() -> dict[str, Array]:
         return background_arrays(
-            Bones.of(series.loaded(), settings.voxel_mm), series.marks or [], series.best.geometry
+            Skeleton.of(series.loaded(), settings.voxel_mm), series.marks or [], series.best.geometry
         )
 
     def mistakes(parent: Model) -> dict[str, Array]:
         hu, region = arrays["hu"].astype(np.float32), arrays["labels"] != IGNORED
         grid = Scan(Geometry.from_affine(hu.shape, arrays["affine"]), hu)
-        bones = Bones(grid, settings.voxel_mm, region, np.zeros_like(region), region)
-        found = [one.region for one in candidates(lesion_logits(parent, grid, bones), bones)]
+        skeleton = Skeleton(grid, settings.voxel_mm, region, np.zeros_like(region), region)
+        found = [one.region for one in candidates(lesion_logits(parent, grid, skeleton), skeleton)]
         false = [one for one in found if arrays["labels"][one.box][one.inside].max() < LESION]
         return {"places": np.reshape([one.indices.mean(0) for one in false[:_MISTAKES_PER_SCAN]], (-1, 3))}
 
-    key = f"bones {series.fingerprint} {settings.voxel_mm}"
+    key = f"bones in the anatomy {series.fingerprint} {settings.voxel_mm}"
     arrays, places = cached_arrays(cache, key, prepared), np.empty((0, 3))
     if parent:
         places = cached_arrays(cache, f"{key} {parent.identity}", partial(mistakes, parent))["places"].copy()
@@ -130,10 +130,10 @@ def _searches(scans: Sequence[Labelled], simulated: int, model: Model) -> Iterat
     for series in track(scans, "Validating", len(scans)):
         scan = series.loaded()
         scan, annotations = with_lesions(scan, simulated, rng) if simulated else (scan, series.marks or [])
-        bones = Bones.of(scan, model.preprocessing.voxel_mm)
-        found = candidates(lesion_logits(model, scan, bones), bones)
+        skeleton = Skeleton.of(scan, model.preprocessing.voxel_mm)
+        found = candidates(lesion_logits(model, scan, skeleton), skeleton)
         yield Searched(
-            annotations, centres_mm(found, bones), np.reshape([one.logit for one in found], (-1, 1))
+            annotations, centres_mm(found, skeleton), np.reshape([one.logit for one in found], (-1, 1))
         )
 
 

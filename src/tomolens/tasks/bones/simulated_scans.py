@@ -8,9 +8,10 @@ from tomolens.core.regions import Annotation
 from tomolens.core.scan import Scan
 from tomolens.core.volumes import upright
 from tomolens.io.lidc import ball_diameter_mm
-from tomolens.tasks.anatomy.skeleton import Bones
+from tomolens.tasks.anatomy.inference import AnatomyChoice
 from tomolens.tasks.bones.backgrounds import lesion_bed
 from tomolens.tasks.bones.insertion import insert_lesion, marrow, random_form
+from tomolens.tasks.bones.skeleton import Skeleton
 from tomolens.tasks.bones.textures import Imaging, noise_hu
 from tomolens.tasks.detection.patches import some_voxels
 
@@ -20,17 +21,19 @@ _NEAR = np.array([4, 32, 32])
 
 @dataclass(frozen=True, eq=False)
 class Simulated(Annotation):
-    """`form` is a key of `simulate.bone_lesions.FORMS`."""
+    """`form` is a key of `insertion.FORMS`."""
 
     form: str = ""
 
 
-def with_lesions(scan: Scan, count: int, rng: np.random.Generator) -> tuple[Scan, list[Simulated]]:
-    """The scan, turned axial, with `count` lesions or as many as it has room for, and their marks.
+def with_lesions(
+    scan: Scan, count: int, rng: np.random.Generator, anatomy: AnatomyChoice = None
+) -> tuple[Scan, list[Simulated]]:
+    """The scan, turned axial, with `count` lesions or as many as it has room for, and their annotations.
 
-    A mark's diameter is that of the ball with its volume.
+    An annotation's diameter is that of the ball with its volume.
     """
-    bed = lesion_bed(Bones.of(scan))
+    bed = lesion_bed(Skeleton.of(scan, anatomy=anatomy))
     axial = upright(scan)
     geometry, hu = axial.geometry, np.array(axial.hu)
     for axis, size in enumerate(hu.shape):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from tomolens.core.regions import Region, dilate, erode, reach
-from tomolens.tasks.anatomy.skeleton import Bones
+from tomolens.tasks.bones.skeleton import Skeleton
 
 LYTIC, SCLEROTIC, MIXED = "lytic", "sclerotic", "mixed"
 _AROUND_MM, _USUAL_MARROW_HU = 10, 150.0
@@ -13,18 +13,18 @@ _MINOR_SHARE = 0.25
 _SKIN = np.array([0, 1, 1])
 
 
-def type_of(region: Region, bones: Bones) -> str:
+def type_of(region: Region, skeleton: Skeleton) -> str:
     """Counts the lesion's voxels that are clearly denser than the marrow nearby, and those that are thinner.
 
     It is mixed if the rarer kind makes up a quarter of the two.
     """
-    margin = reach(_AROUND_MM, bones.voxel_mm)
+    margin = reach(_AROUND_MM, skeleton.voxel_mm)
     start = np.maximum(region.corner - margin, 0)
     box = tuple(map(slice, start, region.corner + margin + region.inside.shape))
-    hu = ndimage.gaussian_filter(bones.grid.hu[box], (0, 0.6, 0.6))
+    hu = ndimage.gaussian_filter(skeleton.grid.hu[box], (0, 0.6, 0.6))
     inside = np.zeros(hu.shape, bool)
     inside[Region(tuple(region.corner - start), region.inside).box] = region.inside
-    around = hu[erode(bones.skeleton[box], _SKIN) & ~dilate(inside, _SKIN)]
+    around = hu[erode(skeleton.bone[box], _SKIN) & ~dilate(inside, _SKIN)]
     marrow_hu = np.quantile(around, 0.4) if around.size else _USUAL_MARROW_HU
     # An outline's border holds cortex and the fat beyond it, which say nothing of the lesion.
     core = hu[erode(inside, _SKIN)]
