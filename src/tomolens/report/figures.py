@@ -25,13 +25,16 @@ from tomolens.core.geometry import Geometry
 from tomolens.metrics.profiles import Line
 from tomolens.metrics.regions import Roi
 from tomolens.report.blocks import Drawing
-from tomolens.report.planes import Hanging
+from tomolens.report.finding_views import PATIENT_PLANES, Hanging
+from tomolens.report.planes import unit
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
 _REGION, _LINE = "#ffd23f", "#00e0ff"
 _INK, _FAINT = "#222831", "#dfe3e8"
 _DPI = 170
+# An oblique direction gets a second letter where it leans this far towards another axis.
+_LEAN = 0.35
 _MARKED_UP_TO_POINTS = 12
 
 
@@ -149,7 +152,7 @@ def slice_panels(
 
     `zoom` is the part to show. `roi` and `line` are drawn on the first panel.
     """
-    hanging = Hanging.of(geometry.row_step_mm, geometry.column_step_mm)
+    hanging = _nearest_hanging(geometry)
     to_mm = np.eye(3)
     steps_mm = np.column_stack([geometry.column_step_mm, geometry.row_step_mm])
     to_mm[:2, :2] = np.stack([hanging.right, hanging.down]) @ steps_mm
@@ -182,6 +185,21 @@ def slice_panels(
     bar.ax.tick_params(labelsize=8, colors=_INK)
     bar.ax.spines[:].set_color(_FAINT)
     return _drawing(figure)
+
+
+def _nearest_hanging(geometry: Geometry) -> Hanging:
+    """The quarter turn or mirror of the slices that is nearest to the radiological convention."""
+    usual = max(PATIENT_PLANES, key=lambda plane: abs(np.cross(plane.right, plane.down) @ geometry.normal))
+    down, right = unit(geometry.row_step_mm), unit(geometry.column_step_mm)
+    if abs(down @ usual.right) + abs(right @ usual.down) > abs(right @ usual.right) + abs(down @ usual.down):
+        down, right = right, down
+    right, down = right * np.copysign(1, right @ usual.right), down * np.copysign(1, down @ usual.down)
+    return Hanging(usual.name, right, down, "")
+
+
+def _letters(direction: Array) -> str:
+    axes = [axis for axis in np.argsort(-np.abs(direction)) if abs(direction[axis]) > _LEAN]
+    return "".join(("LPS" if direction[axis] > 0 else "RAI")[axis] for axis in axes)
 
 
 def _grid(
@@ -230,7 +248,8 @@ def _annotate(axes: Axes, hanging: Hanging, width_mm: float, on_dark: bool) -> N
     outlined = [withStroke(linewidth=2.5, foreground=edge)]
     axes.plot([0.04, end], [0.035] * 2, color=ink, lw=1.4, transform=axes.transAxes, path_effects=outlined)
     places = ((0.5, 0.965), (0.965, 0.5), (0.5, 0.035), (0.035, 0.5), (max(0.08, (0.04 + end) / 2), 0.075))
-    for (x, y), text in zip(places, (*hanging.letters, f"{bar_mm:g} mm"), strict=True):
+    letters = map(_letters, (-hanging.down, hanging.right, hanging.down, -hanging.right))
+    for (x, y), text in zip(places, (*letters, f"{bar_mm:g} mm"), strict=True):
         label = axes.text(x, y, text, size=8, color=ink, ha="center", va="center", transform=axes.transAxes)
         label.set_path_effects(list(outlined))
 
