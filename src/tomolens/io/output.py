@@ -113,7 +113,7 @@ def _places_read(root: Path) -> Iterator[Path]:
     """Where an input really lies, and where each link in it leads."""
     real = Path(os.path.realpath(root))
     yield real
-    for folder in walk(root) if root.is_dir() else ():
+    for folder in walk(root) if os.path.isdir(root) else ():  # noqa: PTH112 (pathlib's may raise)
         for link in filter(os.path.islink, (*folder.folders, *folder.files)):
             # A link to a folder above the input is never followed.
             if (place := Path(os.path.realpath(link))) not in real.parents:
@@ -124,10 +124,11 @@ def _lies_in(path: Path, other: Path) -> bool:
     """By identity as well as by name, for mounts and for file systems that ignore case."""
     if path.is_relative_to(other):
         return True
-    # Some network drives give every file the number 0.
-    if not (other.exists() and other.stat().st_ino):
-        return False
-    return any(step.exists() and step.samefile(other) for step in (path, *path.parents))
+    with suppress(OSError):
+        # Some network drives give every file the number 0.
+        if other.stat().st_ino:
+            return any(step.exists() and step.samefile(other) for step in (path, *path.parents))
+    return False
 
 
 def _check_file(shown: Path, target: Path, overwrite: bool) -> None:

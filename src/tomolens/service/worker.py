@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import traceback
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -115,6 +116,8 @@ def _serve() -> None:
     # Ctrl-C and service managers signal every process of a group. The parent decides what follows.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
+    # They may quote a header's values.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"pydicom\.")
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     # On Windows, a library cannot be loaded while any thread waits on standard input itself.

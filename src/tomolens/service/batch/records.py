@@ -39,7 +39,7 @@ class ScanFacts(Settings):
             slices=len(scan),
             pixel_mm=round(max(spacing_mm[1:]), 4),
             slice_spacing_mm=round(spacing_mm[0], 4),
-            thickness_mm=max((frame.thickness_mm or 0 for frame in frames), default=0) or None,
+            thickness_mm=scan.geometry.thickness_mm,
             kernel=frames[0].phase.kernel if frames else "",
         )
 

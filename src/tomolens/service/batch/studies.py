@@ -148,7 +148,7 @@ def _is_dicom(path: Path) -> bool:
 
 
 def without_names(reason: str, study: Study) -> str:
-    """A reason that a page may show: with "…" for the name of each of the study's files and folders."""
+    """A reason that a page may show: with "[file]" for the name of each of the study's files and folders."""
     names = {*study.path.parts[1:], *PurePosixPath(study.name).parts}
     with suppress(TomolensError, OSError):
         names.update(part for entry in list_entries(study.path) for part in entry.name.split("/"))
@@ -163,5 +163,5 @@ def without_names(reason: str, study: Study) -> str:
         is_common = len(form) < 2 or (len(form) < 4 and form.isdigit()) or form.lower() in _COMMON_WORDS
         if form in reason and not is_common:
             reason = re.sub(rf"(?<!\w){re.escape(form)}(?!\w)", "…", reason)
-    reason = re.sub(_PATH_OR_FILE, "…", reason)
+    reason = re.sub(_PATH_OR_FILE, "[file]", reason)
     return " ".join(reason.split())

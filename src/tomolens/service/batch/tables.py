@@ -81,7 +81,11 @@ def scan_row(out: Path, order: Order, one: ScanStatus) -> ScanRow:
 def assessment_of(record: Mapping[str, Any] | None) -> Cells:
     """What the task says of the scan as a whole, such as its category or burden."""
     assessment = record.get("assessment", {}) if record else {}
-    return {key: value for key, value in assessment.items() if not isinstance(value, dict | list)}
+    return {
+        key: ("yes" if value else "no") if isinstance(value, bool) else value
+        for key, value in assessment.items()
+        if not isinstance(value, dict | list)
+    }
 
 
 def write_tables(folder: Path, rows: Sequence[ScanRow], has_findings: bool) -> None:
@@ -91,9 +95,7 @@ def write_tables(folder: Path, rows: Sequence[ScanRow], has_findings: bool) -> N
     measures = (*sums, "largest_diameter_mm", *assessed, "days_since_prior", "review") if has_findings else ()
     scan_columns = ("status", *ScanFacts.model_fields, *measures, "result", "cause", "notes")
     ours = {*_STATUS_COLUMNS, "path", *scan_columns, *_FINDING_COLUMNS}
-    given = rows[0].study.columns
-    # The same name in every table, so that they join.
-    carried = {key: f"{_CLASH_PREFIX}{key}" if key in ours else key for key in given}
+    carried = _carried_names(rows[0].study.columns, ours)
 
     def write(name: str, columns: Iterable[str], cells: Iterable[tuple[Study, Cells]]) -> None:
         lines = ({carried[key]: text for key, text in study.columns.items()} | own for study, own in cells)
@@ -106,6 +108,17 @@ def write_tables(folder: Path, rows: Sequence[ScanRow], has_findings: bool) -> N
         first, rest = _FINDING_COLUMNS[:_CARRIED_AFTER], _FINDING_COLUMNS[_CARRIED_AFTER:]
         lesions = ((row.study, lesion) for row in rows for lesion in _lesions(row))
         write(CSV_FILE, ("study", "scan", *first, *carried.values(), *rest), lesions)
+
+
+def _carried_names(given: Iterable[str], ours: set[str]) -> dict[str, str]:
+    """A name for each of the user's columns that no table has for anything else, so that they join."""
+    names: dict[str, str] = {}
+    for key in given:
+        name = key
+        while name in ours or name in names.values():
+            name = f"{_CLASH_PREFIX}{name}"
+        names[key] = name
+    return names
 
 
 def _lesions(row: ScanRow) -> Iterator[Cells]:
