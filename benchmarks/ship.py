@@ -61,9 +61,8 @@ def tested(model, options):
     if model.task in SCORES:
         return import_module(f"benchmarks.{SCORES[model.task]}").ship(model, options)
     if model.task == "denoise":
-        scores = denoise_scores.scores(model, options.data)
-    else:
-        scores = upscale_scores.scores(model, options.data, options.scans)
+        return {"scores": denoise_scores.scores(model, options.data, options.scans)}
+    scores = upscale_scores.scores(model, options.data, options.scans)
     if model.task != "upscale-slices":
         scores += measure_quality(process_of(model), model.name, doses=[0.25]).scores()
     return {"scores": scores}

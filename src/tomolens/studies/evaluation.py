@@ -175,7 +175,9 @@ def _detectors(
     scores = DetectorScores(detectors, cohort)
     notes += _label_notes(everything, cohort)
     return _assessment(
-        notes, Scores(scores.overview(), scores.details(), scores.figures, scores.notes()), models
+        notes,
+        Scores(scores.overview(), scores.details(), scores.figures, scores.notes(), scores.conclusion()),
+        models,
     )
 
 
@@ -202,6 +204,7 @@ def _assessment(notes: list[str], scores: Scores, models: Mapping[str, Model]) -
     notes, made = [*notes, *scores.notes], [images.methods_table(models)] if models else []
 
     def blocks() -> list[Block]:
-        return [Text("Data", notes), *scores.overview, *scores.figures(), *scores.details, *made]
+        opening = [Text("Conclusion", scores.conclusion)] if scores.conclusion else []
+        return [*opening, Text("Data", notes), *scores.overview, *scores.figures(), *scores.details, *made]
 
     return Assessment(notes, scores.overview, scores.details, blocks)

@@ -25,6 +25,7 @@ class Scores:
     details: list[Table]
     figures: Callable[[], list[Figure]]
     notes: Sequence[str] = ()
+    conclusion: Sequence[str] = ()
 
 
 class TaskData:

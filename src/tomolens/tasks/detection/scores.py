@@ -93,6 +93,26 @@ class DetectorScores:
                 )
         return notes
 
+    def conclusion(self) -> list[str]:
+        """What the best detector finds, and whether its lead is more than chance."""
+        if not self.lesions:
+            return ["The scans hold no lesions, so only false positives are counted."]
+        cpms = {name: search.froc.cpm_interval() for name, search in self.searches.items()}
+        name, *rest = sorted(cpms, key=lambda one: -cpms[one].value)
+        best, (cpm, low, high) = self.searches[name], cpms[name]
+        sentences = [f"{name} has a CPM of {cpm:.2f} ({low:.2f} to {high:.2f}), where 1 is best."]
+        if best.min_score is not None:
+            found, lesions, false = best.froc.at_threshold(best.min_score)
+            sentences.append(
+                f"At its threshold it finds {found} of {lesions} lesions, with {false / self.scans:.1f} "
+                "false positives a scan."
+            )
+        if rest:
+            lead = best.froc.cpm_interval(minus=self.searches[rest[0]].froc)
+            doubt = "" if lead.low > 0 else ", which could be chance"
+            sentences.append(f"Its CPM is {lead.value:.2f} above that of {rest[0]}{doubt}.")
+        return sentences
+
     def overview(self) -> list[Table]:
         return [self._summary(), self._froc(), *([self._differences()] if len(self.searches) > 1 else [])]
 
@@ -116,7 +136,8 @@ class DetectorScores:
             f"Scans: {self.scans}. Lesions: {self.lesions}. CPM is the mean sensitivity at 1/8 to 8 false "
             f"positives a scan, with a {_BY_SCAN}. The next figures are at the default threshold; Dice is "
             "the mean over found lesions that have an outline. Seconds leave out reading, and include "
-            "outlining the candidates below the threshold."
+            "outlining the candidates below the threshold. Higher is better, but for false positives "
+            "and seconds."
         )
         if self.lesions < _FEW_LESIONS:
             caption += " With so few lesions the intervals are rough, and too narrow near 0 and 1."
