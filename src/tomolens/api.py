@@ -165,7 +165,7 @@ def find_bone_lesions(
     Example:
         >>> burden_mm3 = tl.find_bone_lesions(tl.read("study/")).total_volume_mm3
     """
-    job = Bones(min_score, model, prior=prior, prior_findings=prior_findings, days=days)
+    job = Bones(min_score, model, anatomy, prior=prior, prior_findings=prior_findings, days=days)
     return job.run(_checked(scan))
 
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tomolens.io.tables import read_csv
 from tomolens.models.card import Card, Preprocessing, ScanRange, Score
-from tomolens.report.blocks import Figure, Link, Table, Text
+from tomolens.report.blocks import Figure, Link, Table, Text, conclusion
 from tomolens.report.cards import card_blocks
 from tomolens.report.drawing import before_after_png
 from tomolens.report.results import write_results
@@ -104,3 +104,13 @@ def test_the_picture_has_both_panels_in_the_soft_tissue_window():
     png = before_after_png(np.full((8, 8), -60.0), np.full((16, 16), 140.0), ("One", "Two"))
     grey = np.asarray(Image.open(BytesIO(png)).convert("L"))
     assert (grey[300, 270], grey[300, 800]) == (64, 191)
+
+
+def test_a_page_opens_with_its_conclusion(tmp_path):
+    table = Table(
+        "auc", "Scores", ["Method", "AUC"], [["a", 0.5], ["failed", None], ["b", 0.75], ["c", float("nan")]]
+    )
+    assert table.leader("AUC") == "By AUC, where higher is better, b has 0.75. The next is a, with 0.5."
+    write_results(tmp_path, "Test", [table, conclusion(table.leader("AUC"))])
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.index("b has 0.75") < page.index("Scores")

@@ -26,7 +26,7 @@ A, B, C = (2, 10, 12), (5, 20, 28), (2, 22, 12)
 PLACES = "seriesuid,coordX,coordY,coordZ"
 
 
-def find_blocks(scan, model=None, min_score=0.5, kind="bone lesion"):
+def find_blocks(scan, model=None, min_score=0.5, anatomy=None, kind="bone lesion"):
     if scan.hu.max() > 1000:
         raise tl.TomolensError("It holds metal.")
     labels, count = ndimage.label(scan.hu > 200)

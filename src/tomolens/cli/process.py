@@ -25,6 +25,9 @@ from tomolens.tasks.base import FindingsJob, ImageJob, Job, Task
 
 app = typer.Typer()
 
+Label = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Your own name for the scan, for the report.")
+]
 MaskOut = Annotated[
     Path, typer.Argument(metavar="OUT", help="A folder to make, or an image file for the mask alone.")
 ]
@@ -39,6 +42,7 @@ def task_command(task: Task) -> Callable[..., None]:
         series: Series = None,
         overwrite: Overwrite = False,
         no_report: NoReport = False,
+        label: Label = None,
         **settings: Any,
     ) -> None:
         given = {
@@ -46,7 +50,7 @@ def task_command(task: Task) -> Callable[..., None]:
             for name, one in settings.items()
             if one is not None
         }
-        _run(task.job(**given), source, out, series, overwrite, no_report)
+        _run(task.job(**given), source, out, series, overwrite, no_report, label or "")
 
     source, out, *common, _ = inspect.signature(command).parameters.values()
     if not issubclass(task.job, ImageJob):
@@ -63,17 +67,19 @@ def task_command(task: Task) -> Callable[..., None]:
     return command
 
 
-def _run(job: Job, source: Path, out: Path, series: str | None, overwrite: bool, no_report: bool) -> None:
+def _run(
+    job: Job, source: Path, out: Path, series: str | None, overwrite: bool, no_report: bool, label: str
+) -> None:
     from tomolens.io.names import expand_path
     from tomolens.report.page import REPORT_FILE
     from tomolens.service.jobs import run_job
 
-    result = run_job(job, source, out, series, overwrite, not no_report)
+    result = run_job(job, source, out, series, overwrite, not no_report, label)
     say_notes(result.notes)
     if isinstance(job, FindingsJob):
         print(result, flush=True)
     if (expand_path(out) / REPORT_FILE).is_file():
-        say(f"To see the result, open {out / REPORT_FILE}")
+        say(f"To see the result, open {out / REPORT_FILE}, or run: tomolens view {source} {out}")
     print(out)
 
 

@@ -1,7 +1,10 @@
 """The parts that a results page is made of."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+
+CONCLUSION = "Conclusion"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,18 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     caption: str = ""
+
+    def leader(self, column: str) -> str:
+        """A sentence on the rows with the highest values in a column, for which higher must be better."""
+        at = list(self.columns).index(column)
+        known = [
+            (one, row[0]) for row in self.rows if isinstance(one := row[at], float) and not math.isnan(one)
+        ]
+        if not known:
+            return f"{column} could not be measured."
+        (best, name), *rest = sorted(known, key=lambda pair: -pair[0])
+        second = f" The next is {rest[0][1]}, with {rest[0][0]:.4g}." if rest else ""
+        return f"By {column}, where higher is better, {name} has {best:.4g}.{second}"
 
 
 class Drawing(bytes):
@@ -54,6 +69,11 @@ class Text:
 
     title: str
     paragraphs: Sequence[str]
+
+
+def conclusion(*sentences: str) -> Text:
+    """What a results page opens with, wherever it stands among the blocks."""
+    return Text(CONCLUSION, sentences)
 
 
 Block = Table | Figure | Text

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tomolens.io.tables import write_csv
-from tomolens.report.blocks import Block, Cell, Drawing, Figure, Link, Table
+from tomolens.report.blocks import CONCLUSION, Block, Cell, Drawing, Figure, Link, Table, Text
 from tomolens.report.page import REPORT_FILE, sections, write_page
 from tomolens.report.tables import as_json, latex, markdown_section, plain
 
@@ -19,6 +19,7 @@ def write_results(folder: Path, title: str, blocks: Sequence[Block]) -> None:
     """
     folder.mkdir(parents=True, exist_ok=True)
     shown = [block for block in blocks if not _is_single_point(block)]
+    shown.sort(key=lambda block: not (isinstance(block, Text) and block.title == CONCLUSION))
     files: list[list[Cell]] = []
     for block in shown:
         if isinstance(block, Figure | Table):

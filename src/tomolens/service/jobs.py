@@ -61,9 +61,15 @@ def job_key(job: Job) -> str:
 
 
 def run_job(
-    job: Job, source: Path, out: Path, series: str | None = None, overwrite: bool = False, report: bool = True
+    job: Job,
+    source: Path,
+    out: Path,
+    series: str | None = None,
+    overwrite: bool = False,
+    report: bool = True,
+    label: str = "",
 ) -> Result:
     """Read `source`, and write the result to `out`, whole or not at all. Returns it, for its notes."""
     describe(job)  # A bad model or threshold is refused before anything is read.
     with staged_output(out, overwrite, [source, *job.inputs()]) as staged:
-        return job.write(open_scan(source, series), staged, report)
+        return job.write(open_scan(source, series), staged, report, label)

@@ -14,7 +14,7 @@ from tomolens.io.names import expand_path
 from tomolens.io.output import staged_output
 from tomolens.models.loading import load_model
 from tomolens.models.runtime import Model
-from tomolens.report.blocks import Block, Cell, Table, Text
+from tomolens.report.blocks import Block, Cell, Table, Text, conclusion
 from tomolens.report.results import write_results
 from tomolens.report.tables import markdown_section, plain
 from tomolens.studies import image_scores as images
@@ -204,7 +204,8 @@ def _assessment(notes: list[str], scores: Scores, models: Mapping[str, Model]) -
     notes, made = [*notes, *scores.notes], [images.methods_table(models)] if models else []
 
     def blocks() -> list[Block]:
-        opening = [Text("Conclusion", scores.conclusion)] if scores.conclusion else []
-        return [*opening, Text("Data", notes), *scores.overview, *scores.figures(), *scores.details, *made]
+        first = scores.overview[0]
+        opening = conclusion(*scores.conclusion or [first.leader(first.columns[1])])
+        return [opening, Text("Data", notes), *scores.overview, *scores.figures(), *scores.details, *made]
 
     return Assessment(notes, scores.overview, scores.details, blocks)

@@ -13,7 +13,7 @@ import numpy as np
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.splits import split_cohort
 from tomolens.models.card import Score
-from tomolens.report.blocks import Block, Cell, Figure, Table, Text
+from tomolens.report.blocks import Block, Cell, Figure, Table, Text, conclusion
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.studies.comparison import MEASURES
 from tomolens.studies.experiment import Experiment, RunResult, finished
@@ -22,6 +22,8 @@ from tomolens.tasks import task_data_for
 from tomolens.training.recipe import Recipe, parse_settings, parse_value
 
 _MEASURES = ("psnr", "ssim", "fsim", "rmse_hu", "fwhm_mm", "seconds")
+# The scores of a card that rank runs, where it has one of them. Otherwise its first score does.
+_CARD_MERITS = ("CPM", "AUC")
 
 
 @dataclass(frozen=True)
@@ -77,14 +79,14 @@ class _Runs:
 class CardSweep(_Runs):
     """Runs compared by the validation scores in their cards."""
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> tuple[Table, Figure]:
         cards = {label: model.card.scores for label, model in finished(self.outcomes).items() if model.card}
         columns = columns_of(cards.values())
 
         def scores(label: str) -> list[float | None]:
             return values_of(cards.get(label, []), columns)
 
-        return [self._table(columns, scores, methods_of(cards.values())), self._figure(columns, scores)]
+        return self._table(columns, scores, methods_of(cards.values())), self._figure(columns, scores)
 
 
 @dataclass(frozen=True)
@@ -145,14 +147,19 @@ def sweep(
         return sweep(_with_validation(experiment), name, variations, scoring)
     cohort = split_cohort(experiment.cohort, base.split).validation
     blocks: list[Block] = [Text("Data", ["Scored on validation patients. No test patient was looked at."])]
+    found = []
     for key, values in variations.items():
         outcomes = {label: experiment.run(label, recipe) for label, recipe in recipes[key].items()}
         if not makes_images(base.task):
-            blocks += CardSweep(key, values, outcomes).blocks()
+            table, figure = CardSweep(key, values, outcomes).blocks()
+            blocks += [table, figure]
+            measure = next(one for one in (*_CARD_MERITS, table.columns[2]) if one in table.columns)
+            found.append(f"Varying {key}. {table.leader(measure)}")
             continue
         result = Sweep(key, values, outcomes, evaluate(finished(outcomes), cohort, scoring, base.data))
         blocks += [result.table(), result.plot(), *result.pictures()]
-    return blocks
+        found.append(f"Varying {key}. {result.table().leader(MEASURES['psnr'])}")
+    return [*blocks, conclusion(*found, "Each value was trained once, so a small difference may be chance.")]
 
 
 def variants(experiment: Experiment, name: str | Path, key: str, values: Sequence[Any]) -> dict[str, Recipe]:

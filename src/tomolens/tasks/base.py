@@ -105,8 +105,11 @@ class Job:
         window = self.task.window if isinstance(self, FindingsJob) else None
         return check_input(scan, window, for_model=any(model.card for model in self.models()))
 
-    def write(self, scan: "Scan", staged: Path, report: bool = True) -> Result:
-        """Process `scan` into a path from `staged_output`, with a report if that is a folder."""
+    def write(self, scan: "Scan", staged: Path, report: bool = True, label: str = "") -> Result:
+        """Process `scan` into a path from `staged_output`, with a report if that is a folder.
+
+        `label` is the user's own name for the scan, which the report shows.
+        """
         raise NotImplementedError
 
 
@@ -122,7 +125,7 @@ class ImageJob(Job):
         """The whole result, in memory."""
         return self(self.check(scan)).loaded()
 
-    def write(self, scan: "Scan", staged: Path, report: bool = True) -> "Scan":
+    def write(self, scan: "Scan", staged: Path, report: bool = True, label: str = "") -> "Scan":
         from tomolens.io.names import image_suffix
         from tomolens.io.writing import notes_for, write_into
 
@@ -138,7 +141,15 @@ class ImageJob(Job):
         result = view.watch_output(self(view.watch_input(scan)))
         write_into(result, staged)
         cards = [model.card for model in self.models() if model.card]
-        view.write(staged / REPORT_FILE, self.task.title, cards, notes_for(result, staged))
+        view.write(
+            staged / REPORT_FILE,
+            self.task.title,
+            cards,
+            notes_for(result, staged),
+            label=label,
+            limits=self.limits,
+            window=self.task.window,
+        )
         return result
 
 
@@ -172,10 +183,10 @@ class FindingsJob(Job):
         # Detection, the measures and the pictures each visit the slices, so they are decoded once.
         return self(scan.loaded())
 
-    def write(self, scan: "Scan", staged: Path, report: bool = True) -> "Detection":
+    def write(self, scan: "Scan", staged: Path, report: bool = True, label: str = "") -> "Detection":
         from tomolens.report.detections import write_detection
 
-        return write_detection(self.run(scan), staged, report)
+        return write_detection(self.run(scan), staged, report, label)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from tomolens.core.errors import several
 from tomolens.metrics import intervals
 from tomolens.metrics.conventions import Convention
 from tomolens.metrics.intervals import Interval, finite_mean
-from tomolens.report.blocks import Block, Cell, Figure, Table, Text
+from tomolens.report.blocks import Block, Cell, Figure, Table, conclusion
 from tomolens.studies.comparison import texture
 from tomolens.studies.comparison.closeup import REFERENCE, Closeup
 
@@ -92,7 +92,7 @@ class Comparison:
 
     def blocks(self) -> list[Block]:
         """Everything, in the order for a page."""
-        return [Text("Conclusion", self.conclusion()), *self.overview(), *self.figures(), *self.details()]
+        return [conclusion(*self.conclusion()), *self.overview(), *self.figures(), *self.details()]
 
     def conclusion(self) -> list[str]:
         """Which method is nearest to the reference by PSNR, and which by its noise."""

@@ -16,7 +16,7 @@ from tomolens.datasets.splits import patients_of
 from tomolens.io.tables import read_csv
 from tomolens.metrics.segmentation import LesionOverlaps, PixelTally
 from tomolens.models.runtime import Model
-from tomolens.report.blocks import Block, Cell, Figure, Table, Text
+from tomolens.report.blocks import Block, Cell, Figure, Table, Text, conclusion
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.report.overlays import WINDOW_HU, overlay, overlay_sheet
 from tomolens.studies.experiment import Experiment, RunResult, finished
@@ -101,8 +101,9 @@ def reproduce(experiment: Experiment, test: list[Labelled], scoring: Scoring) ->
         data += f" Left out, for metal or for want of a mask: {list_names(dropped)}."
     data += "".join(f" {label} {run.status}: {run.message}" for label, run in runs.items() if not run.model)
     curves = [Curve(label, _IOUS, [*map(one.lesions.sensitivity, _IOUS)]) for label, one in results.items()]
+    pixels = _pixels(results, kind, data)
     return [
-        _pixels(results, kind, data),
+        pixels,
         _lesions(results, kind),
         _confusion(results, kind),
         Figure(
@@ -117,6 +118,11 @@ def reproduce(experiment: Experiment, test: list[Labelled], scoring: Scoring) ->
             [f"{k}: {m.decision.statement}" for k, m in models.items() if m.decision],
         ),
         methods_table(models),
+        conclusion(
+            pixels.leader("Sensitivity, matched"),
+            f"That is the share of {kind} lesion pixels found at the paper's specificity. The paper finds "
+            f"{_PAPER['All data'][0]:.4g} of its real ones, with all data.",
+        ),
     ]
 
 
@@ -157,10 +163,10 @@ def _lesions(results: Mapping[str, Segmented], kind: str) -> Table:
         for label, result in results.items()
     ]
     rows.append(["The paper, all data", 0.8889, *[None] * (len(_TABLED_IOUS) - 1), 0.5])
-    columns = ["Experiment", *(f"IoU above {iou:g}" for iou in _TABLED_IOUS), "False alarms a case"]
+    columns = ["Experiment", *(f"IoU above {iou:g}" for iou in _TABLED_IOUS), "False positives a case"]
     caption = (
         "The slices are stacked, and each connected part is a predicted lesion. A true lesion's IoU is with "
-        "all the parts that overlap it, and a part that overlaps none is a false alarm, however small."
+        "all the parts that overlap it, and a part that overlaps none is a false positive."
     )
     return Table("lesions", f"Sensitivity in 3D, {kind} lesions", columns, rows, caption)
 

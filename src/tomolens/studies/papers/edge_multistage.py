@@ -29,22 +29,22 @@ def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> l
         del classical["BM3D"]
         notes.append("BM3D is left out, because the bm3d extra is not installed.")
     untrained = {label: load_model(f"shipped:{name}") for label, name in classical.items()}
-    contest = compare_variants(experiment, _BASELINES | _ABLATION, untrained, test, scoring, notes)
+    compared = compare_variants(experiment, _BASELINES | _ABLATION, untrained, test, scoring, notes)
     measures = ("psnr", "ssim", "rmse_hu", "seconds")
     return [
-        contest.table(
+        compared.table(
             "comparison",
             "Comparison",
-            [contest.evaluation.baseline, *classical, *_BASELINES, "Edge-multistage", OURS],
+            [compared.evaluation.baseline, *classical, *_BASELINES, "Edge-multistage", OURS],
             measures,
             "The paper: edge-multistage has the best PSNR and SSIM, in about RED-CNN's time.",
         ),
-        contest.table(
+        compared.table(
             "ablation",
             "Ablation",
             list(_ABLATION),
             measures,
             "The paper: the edge module and the Charbonnier loss each raise PSNR and SSIM.",
         ),
-        *contest.evaluation.blocks(),
+        *compared.evaluation.blocks(),
     ]

@@ -32,21 +32,21 @@ _TILE, _MOST_SLICES = 128, 16
 
 
 def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> list[Block]:
-    contest = compare_variants(experiment, _BASELINES | _ABLATION, {}, test, scoring)
-    evaluation, measures = contest.evaluation, ("psnr", "ssim", "fsim", "seconds")
+    compared = compare_variants(experiment, _BASELINES | _ABLATION, {}, test, scoring)
+    evaluation, measures = compared.evaluation, ("psnr", "ssim", "fsim", "seconds")
     rows = [evaluation.baseline, *_BASELINES, "MSRGAN", OURS]
     dropped = "Without the squared error (-m), the VGG term (-v) or the distance term (-d)."
     return [
-        contest.table("comparison", "Comparison", rows, measures, "Four times, from block means."),
-        *_lead(contest),
+        compared.table("comparison", "Comparison", rows, measures, "Four times, from block means."),
+        *_lead(compared),
         *_gan_table(evaluation, [evaluation.baseline, "SRGAN", "GAN-CIRCLE", *_ABLATION, OURS]),
-        contest.table("ablation", "Ablation", list(_ABLATION), measures, dropped),
+        compared.table("ablation", "Ablation", list(_ABLATION), measures, dropped),
         *evaluation.blocks(),
     ]
 
 
-def _lead(contest: PaperComparison) -> list[Table]:
-    comparison = contest.evaluation.comparison
+def _lead(compared: PaperComparison) -> list[Table]:
+    comparison = compared.evaluation.comparison
     others = [label for label in _BASELINES if label in comparison.methods]
     if "MSRGAN" not in comparison.methods or not others:
         return []

@@ -9,7 +9,7 @@ from tomolens.datasets.splits import known_patients
 from tomolens.io.tables import read_csv
 from tomolens.metrics.classes import MEASURES
 from tomolens.models.loading import load_model
-from tomolens.report.blocks import Block, Cell, Figure, Table
+from tomolens.report.blocks import Block, Cell, Figure, Table, conclusion
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.studies.experiment import Experiment, RunResult, finished
 from tomolens.studies.image_scores import Scoring, methods_table
@@ -67,13 +67,17 @@ def reproduce(experiment: Experiment, test: list[PatchSet], scoring: Scoring) ->
     ]
     note += " The paper had its own patches, 65% of them nodules, so its accuracy is not comparable."
     columns = ["Method", *MEASURES, "The paper's accuracy"]
+    table = Table(
+        "variants", "The six variants", columns, rows, f"{classifier_scores.caption(results)} {note}"
+    )
     return [
-        Table("variants", "The six variants", columns, rows, f"{classifier_scores.caption(results)} {note}"),
+        table,
         _choice(runs, variants),
         _figure("rate", "Learning rate", "rate", plain, augmented),
         _figure("accuracy", "Validation accuracy", _ACCURACY, plain, augmented),
         *classifier_scores.details(results),
         methods_table(models),
+        conclusion(table.leader("AUC"), "In the paper, augmentation with the L2 penalty is best."),
     ]
 
 

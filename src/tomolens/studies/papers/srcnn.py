@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from tomolens.datasets.cohort import Series
 from tomolens.metrics.conventions import CONVENTIONS
-from tomolens.report.blocks import Block, Cell, Table
+from tomolens.report.blocks import Block, Cell, Table, conclusion
 from tomolens.studies.experiment import Experiment, finished
 from tomolens.studies.image_scores import Scoring, evaluate
 from tomolens.studies.sweep import Sweep, variants
@@ -38,7 +38,11 @@ def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> l
         sweeps.append(
             Sweep(key, values, outcomes, evaluate(finished(outcomes), test, scoring, base.data, notes))
         )
-    blocks: list[Block] = [_ratios(sweeps)]
+    ratios = _ratios(sweeps)
+    paper = (
+        "The scores are ratios to the input. The paper's best PSNR is 1.21 times the input's, at 200 epochs."
+    )
+    blocks: list[Block] = [ratios, conclusion(ratios.leader("PSNR"), paper)]
     for sweep in sweeps:
         blocks += [sweep.plot(_MEASURES), sweep.table(), *sweep.pictures()]
         blocks.append(replace(sweep.evaluation.methods_table(), name=f"methods-{sweep.stem}"))

@@ -47,7 +47,7 @@ class FindAnatomy(Job):
 
         return find_anatomy(scan, self.model)
 
-    def write(self, scan: "Scan", staged: Path, report: bool = True) -> "AnatomyMask":
+    def write(self, scan: "Scan", staged: Path, report: bool = True, label: str = "") -> "AnatomyMask":
         from tomolens.io.masks import save_mask
         from tomolens.io.names import MASK_FILE, image_suffix
         from tomolens.io.writing import image_notes, provenance_of
@@ -63,5 +63,10 @@ class FindAnatomy(Job):
         if path != staged:
             (staged / NAMES_FILE).write_text(json.dumps(mask.names, indent=1) + "\n", encoding="utf-8")
             if report:
-                write_report(staged / REPORT_FILE, self.task.title, anatomy, (*mask.notes, *self.limits))
+                write_report(
+                    staged / REPORT_FILE,
+                    f"{self.task.title}: {label}" if label else self.task.title,
+                    anatomy,
+                    (*mask.notes, *self.limits),
+                )
         return replace(mask, notes=(*mask.notes, *image_notes(scan.geometry, path)))
