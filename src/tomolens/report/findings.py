@@ -133,7 +133,7 @@ class FindingsPage:
                 earlier = [own for one, own in follow_up.prior.lesions if one.label == change.prior_label]
                 block["prior"] = {
                     "near": packed_block(follow_up.prior.scan, change.prior_position_mm, side_mm),
-                    "position_mm": change.prior_position_mm,
+                    "shift_mm": np.subtract(change.prior_position_mm, finding.position_mm).tolist(),
                     "outlines": [outline_record(own) for own in earlier if own],
                 }
             return block

@@ -198,4 +198,4 @@ def table_row(headings: Sequence[str], cells: Sequence[Cell], numeric: Sequence[
 def _cell(cell: Cell) -> str:
     if isinstance(cell, Link):
         return Markup('<a href="{}">{}</a>').format(address(cell), cell.text)
-    return shown(cell)
+    return cell if isinstance(cell, Markup) else shown(cell)

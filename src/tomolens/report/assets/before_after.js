@@ -10,7 +10,7 @@ const { views, labels, grid, caption, ...start } = pageData();
 const numbering = new Grid(grid);
 const layers = labels.map((label, side) => {
   const volumes = views.map((frames) => packedVolume(frames.map((pair) => pair[side])));
-  return { label, numbering, volumes: Object.fromEntries(volumes.map((one) => [one.grid.ownPlane, one])) };
+  return { label, numbering, volumes: Object.fromEntries(volumes.map((one) => [one.grid.planeOf(0), one])) };
 });
 // Slices that lie far apart make no slab.
 const controls = Object.keys(CONTROLS).filter((name) => name !== "slab");

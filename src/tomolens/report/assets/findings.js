@@ -7,7 +7,7 @@ import { earlierMark, notAssessedMark } from "./viewer/regions.js";
 import { Review } from "./viewer/review.js";
 import { ReviewPanel } from "./viewer/review_panel.js";
 import { PageStorage } from "./viewer/storage.js";
-import { along, minus } from "./viewer/vectors.js";
+import { along } from "./viewer/vectors.js";
 import { wholeLayer } from "./viewer/volume.js";
 import { Workstation } from "./viewer/workstation.js";
 
@@ -29,11 +29,10 @@ function show({ label, picture, position_mm: position }) {
   scene.setLayers([blockLayer(block.near, grid)]);
   scene.set({ views: {} });
   scene.centreOn(position, block.field_mm);
-  station.setVisit(block.prior && priorVisit(block.prior, position));
+  station.setVisit(block.prior && priorVisit(block.prior));
 }
 
-function priorVisit({ near, position_mm, outlines }, position) {
-  const shift = minus(position_mm, position);
+function priorVisit({ near, shift_mm: shift, outlines }) {
   const mapping = { toOwn: (place) => along(place, shift, 1), toShared: (place) => along(place, shift, -1) };
   const priorGrid = new Grid(data.prior.grid);
   const own = { title: data.prior.title, layers: [blockLayer(near, priorGrid)], mapping, marks: [] };

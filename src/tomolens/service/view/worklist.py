@@ -76,7 +76,7 @@ class Worklist:
             return
         self._first = Study(source, self.out, scan)
         self.entries = [Entry("", "", source)]
-        for result in results:
+        for result in filter(Path.is_dir, results):
             if (code := (read_record(result) or {}).get("scan_code")) not in (None, self._first.code):
                 raise TomolensError(
                     f"{result} is of another scan: its code is {code}, not {self._first.code}."
@@ -155,7 +155,7 @@ def _batch_entries(path: Path, results: Sequence[Path]) -> list[Entry]:
 
 def _progress(source: Source) -> tuple[int | None, str]:
     """How many findings count, and how far their review has got. Nothing for a result of another kind."""
-    record = read_record(source.results[0]) if source.results else None
+    record = read_record(source.results[0]) if source.results and source.results[0].is_dir() else None
     if record is None:
         return None, ""
     statuses = {one["label"]: one.get("review_status") for one in record["findings"]}

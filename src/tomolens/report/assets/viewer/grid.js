@@ -43,16 +43,16 @@ export class Grid {
     return this.toPatient(this.shape.map((count) => count >> 1));
   }
 
-  /** The names of the planes that are more than a line, with the scan's own slices first if they are alone. */
+  /** The names of the planes that are more than a line. */
   get planes() {
     const wide = (plane) => this.shape.every((count, axis) => count > 1 || axis === this.axes[plane]);
     const planes = Object.keys(PLANES).filter(wide);
-    return planes.length ? planes : [this.ownPlane];
+    return planes.length ? planes : [this.planeOf(0)];
   }
 
-  /** The name of the plane in which the slices lie. */
-  get ownPlane() {
-    return Object.keys(PLANES).find((plane) => this.axes[plane] === 0);
+  /** The name of the planes along an axis. Those of axis 0 are the slices. */
+  planeOf(axis) {
+    return Object.keys(PLANES).find((plane) => this.axes[plane] === axis);
   }
 
   toPatient([slice, row, column]) {

@@ -180,7 +180,7 @@ function addLink(textContent, query) {
 const tasks = new TaskPanel({ preview, show: showNewResult });
 if (page.following) addLink("Next to review ›", { study: page.following });
 if (page.listed) addLink("Worklist");
-scene.set({ cursor: grid.centre, plane: grid.ownPlane });
+scene.set({ cursor: grid.centre, plane: grid.planeOf(grid.numbers.axis) });
 showLayers();
 showLimits(page.notes, "Notes on this scan");
 onKey((key, event) => panel?.key(key, event) || station.key(key));
