@@ -57,7 +57,7 @@ def outline_record(region: Region) -> Record:
 
 def mask_record(mask: Mask | None) -> Record | None:
     """All of a mask as one outline."""
-    return mask and outline_record(Region.around(mask.labels > 0))
+    return outline_record(Region.around(mask.labels > 0)) if mask else None
 
 
 def limits_of(detection: Detection) -> list[str]:

@@ -45,7 +45,7 @@ class Viewer:
 
     def app(self) -> Starlette:
         study = "/api/{number:int}"
-        routes = [
+        routes: list[tuple[str, str, Callable[..., Any]]] = [
             ("GET", "/", self.page),
             ("GET", f"{study}/images/{{name}}/{{index:int}}", self.slice),
             ("GET", f"{study}/live/{{task}}/{{index:int}}", self.live_slice),

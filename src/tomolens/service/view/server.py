@@ -45,10 +45,10 @@ class Server:
         self.launch_address = f"http://{_LOOPBACK}:{port}/?ticket={self._ticket}"
         self._viewer = Viewer(worklist, self._token)
         self._app: ASGIApp = self._viewer.app()
-        quiet = {"log_config": None, "log_level": "critical", "access_log": False, "server_header": False}
+        # Nothing is logged, since each request's address holds the token.
         config = uvicorn.Config(
-            self._guard, interface="asgi3", lifespan="off", ws="none", proxy_headers=False, **quiet
-        )  # type: ignore[arg-type]
+            self._guard, interface="asgi3", lifespan="off", ws="none", log_config=None, access_log=False
+        )
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:

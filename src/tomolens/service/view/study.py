@@ -55,7 +55,7 @@ class Study:
         self.folder = out / self.code
         self._results: dict[str, Result] = {}
         self._lock = Lock()
-        self._live = lru_cache(maxsize=4)(self._start_live)
+        self._live = lru_cache(maxsize=2)(self._start_live)
 
     def results(self) -> dict[str, Result]:
         """By a name that an address can hold: those that were given, and then those in its own folder."""

@@ -150,7 +150,8 @@ export class Pane {
     const { scene, comparison } = this;
     const [before, after = before] = this.frame.images;
     // The input stands in, under its own name, for a result that is still being computed.
-    const result = after.picture || after.share === 1 ? after : { ...before, share: 0 };
+    const result =
+      after.picture || after.share === 1 ? after : { ...before, share: 0, failure: after.failure };
     if (comparison === "Difference" && before.picture && after.picture) {
       const window = { level: 0, width: 2 * scene.rangeHu };
       return [
