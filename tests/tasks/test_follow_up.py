@@ -4,11 +4,13 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 from scipy import ndimage
 
 import tomolens as tl
-from tests.dicom_factory import ct_slices, save
+from tests.cohorts import run
+from tests.dicom_factory import ct_slices, save, write_series
 from tomolens.core.change import Volume, change_between
 from tomolens.core.findings import Mask, Proposal
 from tomolens.core.padding import PADDING_HU
@@ -24,6 +26,7 @@ from tomolens.tasks.detection.follow_up import follow, follow_again
 from tomolens.tasks.detection.measuring import measure_proposals
 from tomolens.tasks.detection.results import read_detection
 from tomolens.tasks.detection.review import with_lesions
+from tomolens.tasks.nodules.phantom import chest_phantom
 
 KIND = detector_for("nodule").kind
 SHAPE, VOXEL_MM, NODULE_HU = (48, 72, 72), 2.0, 300
@@ -80,6 +83,11 @@ class Blobs(DetectorJob):
         label = labels[tuple(voxel)]
         region = Region.around(labels == label) if label else Region.around(np.ones((2, 2, 2), bool), voxel)
         return Proposal(region, 1.0, "solid")
+
+
+class Failing(DetectorJob):
+    def outline(self, scan, position_mm, diameter_mm=None):
+        raise tl.TomolensError("The slices are too thick.")
 
 
 def job_for(scan):
@@ -190,6 +198,51 @@ def test_outlines_that_differ_where_the_images_do_not_are_no_growth(earlier, lat
     change = finding(follow_again(Blobs(), later, replace(result.follow_up, prior=halved)), "stable").change
     assert change.status == "stable" and change.volume_change_percent > 50
     assert change.volume_change_interval_percent[0] < 0
+
+
+def test_what_shows_in_both_scans_but_cannot_be_outlined_is_neither_new_nor_gone(earlier, later, result):
+    again = follow_again(Failing(), later, replace(result.follow_up, prior=earlier))
+    assert finding(again, "missed before").change.status == "not covered"
+    assert finding(again, "new").change.status == "new"
+    assert sorted(one.status for one in again.follow_up.missing) == ["gone", "not covered", "not covered"]
+
+
+def test_the_options_of_a_prior_need_one(later):
+    with pytest.raises(tl.TomolensError, match="`days` needs `prior`"):
+        tl.find_nodules(later.scan, days=30)
+
+
+def test_the_command_follows_a_chest_from_its_earlier_result(tmp_path):
+    hu = chest_phantom(24, 240).hu
+    noise_hu = np.random.default_rng(1).integers(-15, 16, hu.shape)
+    write_series(tmp_path / "a", hu, spacing_mm=(2.0, 1.5, 1.5), StudyDate="20200101")
+    write_series(
+        tmp_path / "b",
+        hu + noise_hu,
+        spacing_mm=(2.0, 1.5, 1.5),
+        origin_mm=(30, -5, 400),
+        StudyDate="20200410",
+    )
+    tl.write(tl.find_nodules(tl.read(tmp_path / "a")), tmp_path / "first")
+    run(
+        "nodules",
+        tmp_path / "b",
+        tmp_path / "second",
+        "--prior",
+        tmp_path / "a",
+        "--prior-findings",
+        tmp_path / "first",
+    )
+    first, second = (
+        json.loads((tmp_path / name / "findings.json").read_text()) for name in ("first", "second")
+    )
+    uids = {one["tracking_uid"] for one in first["findings"]}
+    assert len(uids) >= 2 and (second["days"], second["gone"]) == (100, [])
+    assert uids <= {one["tracking_uid"] for one in second["findings"] if one["change"]["status"] == "stable"}
+    report = pydicom.dcmread(tmp_path / "second" / "dicom" / "sr.dcm")
+    assert uids <= {element.value for element in report.iterall() if element.keyword == "UID"}
+    page = (tmp_path / "second" / "report.html").read_text(encoding="utf-8")
+    assert not any(date in page for date in ("20200101", "2020-01-01", "20200410", "2020-04-10"))
 
 
 def test_the_pieces_of_one_lesion_are_compared_together(earlier, later, result):

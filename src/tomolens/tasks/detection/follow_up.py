@@ -2,14 +2,17 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from typing import cast, get_args
 
 from tomolens.core.change import LEAST_CHANGE, Alignment, Change, Missing, Status, change_between
-from tomolens.core.errors import TomolensError, several
+from tomolens.core.errors import NotFiniteError, TomolensError, list_names, several
 from tomolens.core.findings import Detection, FollowUp, Lesion
 from tomolens.core.scan import Scan
+from tomolens.core.units import require_hu
 from tomolens.io.dicom.encoding import uid_from_name
 from tomolens.io.names import expand_path
 from tomolens.io.numbering import Numbering
@@ -42,10 +45,14 @@ def find_and_follow(job: FindingsJob, scan: Scan) -> Detection:
     assert job.prior is not None
     prior = open_prior(job.prior, job.prior_series)
     days_between(prior, scan, job.days)  # Its refusals come before any slow work.
-    given = _read_findings(job.prior_findings, prior.loaded())
+    with _about("prior"):
+        require_hu(prior.loaded())
+    given = _read_findings(job.prior_findings, prior)
     later = job(scan.loaded())
     detector = job if isinstance(job, DetectorJob) else detector_job(later.kind)
-    return follow(detector, later, given or _find_earlier(detector, later, prior), job.days)
+    earlier, notes = (given, ()) if given else _find_earlier(detector, later, prior)
+    result = follow(detector, later, earlier, job.days)
+    return replace(result, notes=(*result.notes, *notes))
 
 
 def follow(job: DetectorJob, later: Detection, earlier: Detection, days: float | None = None) -> Detection:
@@ -99,20 +106,30 @@ def _read_findings(findings: Detection | str | PathLike[str] | None, prior: Scan
         raise TomolensError("`prior_findings` are of another scan than `prior`.")
     if findings is None or isinstance(findings, Detection):
         return findings
-    try:
+    with _about("prior_findings"):
         return read_reviewed(expand_path(findings), prior)
-    except TomolensError as error:
-        raise TomolensError(f"In `prior_findings`: {error}") from error
 
 
-def _find_earlier(job: DetectorJob, later: Detection, prior: Scan) -> Detection:
-    """As the later findings were found. A reader's own lesions are only looked for at their places."""
-    if later.min_score is None:
-        return Detection(prior, later.lesion, (), (), later.statement, None, Numbering(prior).meaning)
+@contextmanager
+def _about(argument: str) -> Iterator[None]:
     try:
-        return replace(_for_any_scan(job), min_score=later.min_score)(prior)
+        yield
     except TomolensError as error:
-        raise TomolensError(f"In `prior`: {error}") from error
+        raise TomolensError(f"In `{argument}`: {error}") from error
+
+
+def _find_earlier(job: DetectorJob, later: Detection, prior: Scan) -> tuple[Detection, tuple[str, ...]]:
+    """As the later findings were found, and a note if they cannot be."""
+    reason = "The findings are a reader's own."
+    if later.min_score is not None:
+        try:
+            return replace(_for_any_scan(job), min_score=later.min_score)(prior), ()
+        except NotFiniteError:
+            raise
+        except TomolensError as error:
+            reason = str(error)
+    note = f"{_NOTE}The earlier scan was not searched, so nothing can be listed as gone. {reason}"
+    return Detection(prior, later.lesion, (), (), later.statement, None, Numbering(prior).meaning), (note,)
 
 
 def _for_any_scan(job: DetectorJob) -> DetectorJob:
@@ -149,9 +166,11 @@ def _compare(
         if label in in_retrospect:
             del earlier.findings[label]
         elif not later.rejected_at(place):
+            # It can lie in an unmatched finding only if a reader has said that the two are different.
+            is_gone = place.is_empty or later.holder(place.share_within) is not None
             missing.append(
                 Missing(
-                    status="gone" if place.is_covered else "not covered",
+                    status="gone" if is_gone else "not covered",
                     prior_label=label,
                     prior_position_mm=finding.position_mm,
                     prior_volume_mm3=finding.volume_mm3,
@@ -171,7 +190,7 @@ def _follow(later: Visit, label: int, earlier: Visit, match: Match | None, days:
     finding, place = later.findings[label], later.place(label, earlier)
     if match is None:
         by_reader = finding.prior_match == "new"
-        status: Status = "new" if by_reader or place.is_covered else "not covered"
+        status: Status = "new" if by_reader or place.is_empty else "not covered"
         change = Change(status, matched_by="reader" if by_reader else None, prior_position_mm=place.centre_mm)
     else:
         partner, by, before = earlier.findings[match.earlier[0]], match.by, finding.change
@@ -235,6 +254,12 @@ def _in_retrospect(earlier: Visit, before: set[int]) -> Detection:
     return replace(result, assessment={**result.assessment, _IN_RETROSPECT: labels})
 
 
+def _is_unsure(change: Change | None) -> bool:
+    """Whether a stable lesion's volumes differ by what would otherwise be growth."""
+    percent = change.volume_change_percent if change and change.status == "stable" else None
+    return abs(percent or 0) > 100 * LEAST_CHANGE
+
+
 def _summary(result: Detection, later: Visit, earlier: Visit, matches: list[Match]) -> str:
     assert result.follow_up
     days, missing = result.follow_up.days, result.follow_up.missing
@@ -246,10 +271,12 @@ def _summary(result: Detection, later: Visit, earlier: Visit, matches: list[Matc
     sentences = [f"{_OPENING}{interval}: {changes or 'nothing to compare'}."]
     if count := counts["not covered"]:
         sentences.append(
-            f"{several(count, 'finding')} cannot be compared, since a scan does not show the whole place."
+            f"{several(count, 'finding')} cannot be compared, since a scan does not show the place well."
         )
     if count := len(missing) - counts["gone"]:
-        sentences.append(f"This scan does not cover {several(count, 'earlier finding')}.")
+        sentences.append(f"This scan does not show the place of {several(count, 'earlier finding')} well.")
+    if unsure := [f"No. {one.label}" for one in result.findings if _is_unsure(one.change)]:
+        sentences.append(f"Called stable since the change is within its uncertainty: {list_names(unsure)}.")
     for match in matches:
         if len(match.later) + len(match.earlier) > 2:
             now, before = (

@@ -63,6 +63,11 @@ class Place:
         own_hu, there_hu = self._contrasts_hu
         return float(own_hu @ there_hu / (own_hu @ own_hu + 1))
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the other scan shows the place, and nothing like the lesion there."""
+        return self.is_covered and self.contrast_kept < _LEAST_CONTRAST
+
     def share_within(self, region: Region) -> float:
         """How much of it lies in a region of the other scan."""
         voxels = self._voxels - region.corner
