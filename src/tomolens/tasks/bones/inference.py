@@ -150,7 +150,7 @@ def describe_bone_lesion(
     scan: Scan, region: Region, model: ModelChoice = None, anatomy: AnatomyChoice = None
 ) -> Proposal:
     """The type and the bone of a lesion that a reader outlined."""
-    ends_mm = scan.geometry.to_patient([region.corner, np.add(region.corner, region.inside.shape) - 1])
+    ends_mm = scan.geometry.to_patient(np.outer((0, 1), np.subtract(region.inside.shape, 1)) + region.corner)
     anatomy = anatomy_of(scan.loaded(), anatomy)
     return _context_about(scan, ends_mm.mean(0), math.dist(*ends_mm), model, anatomy).proposal(region)
 

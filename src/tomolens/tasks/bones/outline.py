@@ -54,7 +54,7 @@ def outline(
     grid = skeleton.grid.geometry
     block, bone, near_logits = (
         block_around(source, position_mm, (_SIDE,) * 3, (voxel_mm,) * 3)
-        for source in (scan, Scan(grid, lambda at: np.float32(skeleton.bone[at])), Scan(grid, logits))
+        for source in (scan, Scan(grid, lambda at: skeleton.bone[at].astype(np.float32)), Scan(grid, logits))
     )
     inside = _inside(block.hu, bone.hu > 0.5, near_logits.hu, voxel_mm, diameter_mm)
     return None if inside is None else carry_region(inside, (0, 0, 0), block.geometry, scan.geometry)

@@ -233,7 +233,8 @@ def _blocks(values: Hu, side: int) -> Hu:
 
 def _block_means(values: Hu, factor: int) -> Hu:
     for axis in range(3 if factor > 1 else 0):
-        values = np.add.reduceat(values, np.arange(0, values.shape[axis], factor), axis) / np.float32(factor)
+        sums = np.add.reduceat(values, np.arange(0, values.shape[axis], factor), axis)
+        values = (sums / factor).astype(np.float32)
     return values
 
 
