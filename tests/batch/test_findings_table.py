@@ -46,6 +46,8 @@ def test_the_tables_hold_every_scan_and_finding_with_the_users_columns(tmp_path)
     run()
     page = (out / "index.html").read_text(encoding="utf-8")
     assert page.count("7 of 9 &lt;real&gt;") == 1 and "3, in 2 of the 3 scans" in page
+    first = table(out)[0]
+    assert first["study"] in (out / first["result"] / "report.html").read_text(encoding="utf-8")
     assert "truncated" in page and "Surname" not in page
     (out / column(out, "result")[2] / "findings.json").write_bytes(b"")
     run()

@@ -38,6 +38,7 @@ def test_each_called_title_has_its_route(node, archive, spool, tmp_path):
         ("scale = 2", "scale = 3", "route A: The scale is 2 or 4"),
         ("scale = 2", "scael = 2", "no setting 'scael'"),
         ('"upscale"', '"polish"', "no task 'polish'"),
+        ('"upscale"\nmodel = "bicubic"\nscale = 2', '"anatomy"', "writes no DICOM"),
         (":104", "", "AET@HOST:PORT"),
         ("routes.A", "routes.SEVENTEEN_LETTERS", "no AE title"),
         ("[routes.A]", "", "outside"),

@@ -22,7 +22,7 @@ from tomolens.service.batch.records import (
     migrate_record,
     record_path,
 )
-from tomolens.service.batch.studies import Study, without_names
+from tomolens.service.batch.studies import LABEL, Study, without_names
 from tomolens.service.jobs import job_key
 from tomolens.service.worker import reason_for
 from tomolens.tasks.base import Job
@@ -68,6 +68,10 @@ class Order:
     folder: Path
     report: bool = True
     timeout_minutes: float = 60
+
+    def label(self, code: str) -> str:
+        """What a report calls the study, so that it can be found in the tables."""
+        return " ".join(filter(None, (self.study.columns.get(LABEL), code)))
 
     def failure(self, reason: str, status: str = FAILED) -> ScanStatus:
         return ScanStatus(status, self.study.code, reason=reason, cause=without_names(reason, self.study))
@@ -147,7 +151,7 @@ def _process_scan(
         names, taken = (f"{code}-{n}" for n in count(found.number)), {one.folder for one in results.values()}
         name = next(name for name in names if name not in taken and not (order.folder / name).exists())
     with staged_output(order.folder / name, True, [order.study.path]) as staged:
-        notes = order.job.write(scan, staged, order.report).notes
+        notes = order.job.write(scan, staged, order.report, order.label(code)).notes
         seconds = round(time.perf_counter() - start, 3)
         results[content] = describe_result(scan, content, code, name, notes=notes, seconds=seconds)
         # Recorded first, so that no kill can leave a result that nothing leads to.

@@ -78,20 +78,20 @@ def _revise(order: Order, status: ScanStatus, prior: Prior | None) -> ScanStatus
     # A review with no decision in it may be there, and would not fit the new findings.
     (target / REVIEW_FILE).unlink(missing_ok=True)
     with staged_output(target, True, [order.study.path]) as staged:
-        notes = _write_revision(order, _open(order.study, status), chain[last], prior, staged)
+        notes = _write_revision(order, status, chain[last], prior, staged)
         wanted.model_copy(update={"notes": notes}).write(staged / _REVISION_FILE)
     return replace(status, result=target, notes=notes, reused=False)
 
 
 def _write_revision(
-    order: Order, scan: Scan, source: Path, prior: Prior | None, staged: Path
+    order: Order, status: ScanStatus, source: Path, prior: Prior | None, staged: Path
 ) -> tuple[str, ...]:
     """Returns its notes. The imports are slow, and most runs have nothing to revise."""
     from tomolens.report.detections import write_detection
     from tomolens.tasks.detection.results import read_detection, read_reviewed
 
     assert isinstance(order.job, DetectorJob)
-    detection = read_reviewed(source, scan, order.job)
+    detection = read_reviewed(source, _open(order.study, status), order.job)
     if prior and prior.status.result:
         from tomolens.tasks.detection.follow_up import follow
 
@@ -103,7 +103,7 @@ def _write_revision(
             detection = replace(
                 detection, notes=(*detection.notes, f"Not compared with the visit before. {cause}")
             )
-    return write_detection(detection, staged, order.report).notes
+    return write_detection(detection, staged, order.report, order.label(status.study)).notes
 
 
 def _open(study: Study, status: ScanStatus) -> Scan:

@@ -40,8 +40,6 @@ def make_result(job: Job, images: Path, out: Path, seed: str, revision: int) -> 
         folder.mkdir(parents=True)
         notes += job.write(one.open(), folder, report=False).notes
     files, renamed = _lasting_uids(written, seed, job.slicewise)
-    if not files:
-        raise TomolensError(f"The task {job.task.name} wrote no DICOM object for it.")
     for number, path in enumerate(files, 1):
         write_synced(out / f"{number:06}.dcm", _relabel(path, renamed, revision))
         path.unlink()

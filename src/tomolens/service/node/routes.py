@@ -8,7 +8,7 @@ from typing import Any, Self
 from tomolens.core.errors import TomolensError
 from tomolens.core.settings import read_toml
 from tomolens.service.jobs import make_job
-from tomolens.tasks.base import Job
+from tomolens.tasks.base import FindingsJob, ImageJob, Job
 
 
 def ae_title(text: str) -> str:
@@ -41,6 +41,10 @@ class Destination:
 class Route:
     job: Job
     forward: Destination
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.job, ImageJob | FindingsJob):
+            raise TomolensError(f"The task {self.job.task.name} writes no DICOM for the node to forward.")
 
 
 def read_routes(path: Path) -> dict[str, Route]:
