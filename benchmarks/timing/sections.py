@@ -27,6 +27,7 @@ SECTIONS = {
     "findings": "files:findings",
     "libraries": "files:libraries",
     "review": "review:review",
+    "follow-up": "follow_up:follow_up",
     "batch": "batch:overhead",
     "measures": "measures:measures",
     "commands": "commands:commands",
