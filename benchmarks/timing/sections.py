@@ -28,6 +28,7 @@ SECTIONS = {
     "libraries": "files:libraries",
     "review": "review:review",
     "follow-up": "follow_up:follow_up",
+    "viewer": "viewer:viewer",
     "batch": "batch:overhead",
     "measures": "measures:measures",
     "commands": "commands:commands",

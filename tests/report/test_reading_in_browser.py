@@ -64,7 +64,9 @@ def test_grades_survive_a_reload_and_reach_the_right_method(tab, study):
     Screen(tab).settle()
     assert (tab.inner_text("#done"), grades(tab)) == ("0 of 4 graded", "")
     tab.get_by_role("group", name="Texture").get_by_role("button", name="4").click()
-    scores, agreement, notes = score_study([first, exported(tab, study / "second.csv")], [study / KEY_FILE])
+    scores, agreement, notes, _ = score_study(
+        [first, exported(tab, study / "second.csv")], [study / KEY_FILE]
+    )
     assert [(*row[:2], *row[2::3]) for row in scores.rows[:2]] == [
         ("Ré 1", "dark", 1, 2, 3),
         ("Ré 1", "light", 5, 4, 3),

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from tests.dicom_factory import ct_slices, save
 from tests.report.pages import page_data, unpacked
 from tomolens.cli import app
 from tomolens.core.errors import TomolensError
@@ -119,7 +120,7 @@ def test_tables_from_made_up_grades(tmp_path):
     for number, image in key.images.items():
         grade = image.slice + 2 * key.methods.index(image.method)
         lines += [f"{key.study},A,{number},{grade},3,", f"{key.study},B,{number},{grade + 1}.0,3,"]
-    scores, agreement, _ = scored(
+    scores, agreement, *_ = scored(
         tmp_path, *lines, lines[0].replace(",A,", ",\N{FULLWIDTH LATIN SMALL LETTER A},")
     )
     assert [row[2] for row in scores.rows] == [1.5, 3.5, 2.5, 4.5, 2, 4]
@@ -170,4 +171,18 @@ def test_both_commands_pool_two_studies(tmp_path, monkeypatch):
     ]
     assert "| ours " in CliRunner().invoke(app, command, catch_exceptions=False).stdout
     rows = read_csv(tmp_path / "z" / "scores.csv")
-    assert [(row["method"], row["texture_n"]) for row in rows] == [("ours", "2"), ("dose=2.nii", "2")]
+    assert [(row["method"], row["texture_n"]) for row in rows] == [("ours", "2"), ("Method 2", "2")]
+    page = (tmp_path / "z" / "report.html").read_text(encoding="utf-8")
+    assert "dose=2" not in page and page.index("mean grades of 1 reader") < page.index("Scores by reader")
+
+
+def test_slices_can_be_chosen_by_the_numbers_that_the_viewer_shows(tmp_path):
+    slices = ct_slices(SCAN.hu)
+    for at, dataset in enumerate(slices):
+        dataset.InstanceNumber = 50 - at
+    scan, out = save(slices, tmp_path / "in"), tmp_path / "out"
+    command = ["reader-study", "create", str(scan), f"a={scan}", f"b={scan}", "--out", str(out), "--image"]
+    with pytest.raises(TomolensError, match="run from 43 to 50"):
+        CliRunner().invoke(app, [*command, "2"], catch_exceptions=False)
+    CliRunner().invoke(app, [*command, "48"], catch_exceptions=False)
+    assert [unpacked(one).max() for one in page_data(out / PAGE_FILE)["references"]] == [20]

@@ -101,14 +101,7 @@ def compare(
     if len(series or ()) > len(paths):
         raise typer.BadParameter(f"--series is given more often than there are scans ({len(paths)}).")
     placement = Placement(at, Roi(*roi) if roi else None, Line(*profile) if profile else None)
-    # A path often holds a patient's name, so it stays out of the files.
-    stand_ins = {
-        label: f"Scan {number}"
-        for number, (argument, label) in enumerate(zip(others, list(paths)[1:], strict=True), 1)
-        if not _given_name(argument)[0]
-    }
-    if taken := set(stand_ins.values()) & set(paths):
-        raise typer.BadParameter(f"The name {taken.pop()} is also that of an unnamed scan. Choose another.")
+    stand_ins = _stand_ins(others, list(paths)[1:], "Scan")
     with results_folder(out, overwrite, paths.values()) as folder:
         scans = {name: open_scan(paths[name], which) for name, which in zip_longest(paths, series or ())}
         notes = [(name, note) for name, scan in scans.items() for note in scan.notes]
@@ -122,10 +115,7 @@ def compare(
             write_results(folder, "Comparison", blocks)
     say_notes(f"{name}: {note}" for name, note in notes)
     if out:
-        say_notes(
-            f"In the files, {label} is {name}. Write NAME=PATH to name it."
-            for label, name in stand_ins.items()
-        )
+        _say_stand_ins(stand_ins)
     if as_json:
         say_notes(filter(None, [result.grid_note]))
         print_json(
@@ -263,6 +253,24 @@ def _given_name(argument: str) -> tuple[str, Path]:
     return label if "=" in argument and argument.partition("=")[0].strip() == label else "", path
 
 
+def _stand_ins(arguments: list[str], labels: list[str], word: str) -> dict[str, str]:
+    """What the files call each scan that was given no name, since a path often holds a patient's."""
+    stand_ins = {
+        label: f"{word} {number}"
+        for number, (argument, label) in enumerate(zip(arguments, labels, strict=True), 1)
+        if not _given_name(argument)[0]
+    }
+    if taken := set(stand_ins.values()) & set(labels):
+        raise typer.BadParameter(f"The name {taken.pop()} is also that of an unnamed scan. Choose another.")
+    return stand_ins
+
+
+def _say_stand_ins(stand_ins: dict[str, str]) -> None:
+    say_notes(
+        f"In the files, {label} is {name}. Write NAME=PATH to name it." for label, name in stand_ins.items()
+    )
+
+
 def _print_results(conclusion: list[str], tables: "list[Table]") -> None:
     print(*conclusion, sep="\n", end="\n\n")
     print_tables(tables)
@@ -296,6 +304,10 @@ def create(
             min=1, metavar="N", help="Use this slice of the reference, counted from 1. May be repeated."
         ),
     ] = None,
+    image: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", help="Use the slice that has this number in the viewer. May be repeated."),
+    ] = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="Fix the shuffled order.  [default: random]")
     ] = None,
@@ -310,15 +322,18 @@ def create(
     The images are shuffled and unlabelled, and a key to them is to be kept from the readers.
     """
     from tomolens.io.reading import open_scan
-    from tomolens.studies.reader_study.create import KEY_FILE, PAGE_FILE, create_study
+    from tomolens.studies.reader_study.create import KEY_FILE, PAGE_FILE, create_study, places_of
 
-    if at and slices:
-        raise typer.BadParameter("Give --slices or --at, not both.")
+    if (at or image) and slices:
+        raise typer.BadParameter("Give --slices, or else --at or --image, not both.")
     paths = labelled(methods, {})
+    stand_ins = _stand_ins(methods, list(paths), "Method")
     with staged_folder(out, overwrite, [reference, *paths.values()]) as folder:
         original = open_scan(reference, series)
-        scans = {name: open_scan(path) for name, path in paths.items()}
-        key, notes = create_study(folder, original, scans, at or slices or _DEFAULT_SLICES, seed)
+        scans = {stand_ins.get(name, name): open_scan(path) for name, path in paths.items()}
+        chosen = [*(at or ()), *places_of(original, image or ())]
+        key, notes = create_study(folder, original, scans, chosen or slices or _DEFAULT_SLICES, seed)
+    _say_stand_ins(stand_ins)
     say_notes([*original.notes, *notes])
     say(f"Study {key.study} has {len(key.images)} images. Give readers the page, and keep the key from them.")
     print(f"Page: {out / PAGE_FILE}\nKey:  {out / KEY_FILE}")
@@ -339,7 +354,7 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Tabulate the grades, and the readers' agreement."""
-    from tomolens.report.blocks import Table, Text
+    from tomolens.report.blocks import CONCLUSION, Table, Text
     from tomolens.report.results import write_results
     from tomolens.studies.reader_study.summary import score_study
 
@@ -347,5 +362,6 @@ def score(
     if out:
         with staged_folder(out, overwrite, [*files, *key]) as folder:
             write_results(folder, "Reader study", blocks)
-    print_tables([block for block in blocks if isinstance(block, Table)])
-    say_notes(note for block in blocks if isinstance(block, Text) for note in block.paragraphs)
+    texts = {block.title: list(block.paragraphs) for block in blocks if isinstance(block, Text)}
+    _print_results(texts.pop(CONCLUSION), [block for block in blocks if isinstance(block, Table)])
+    say_notes(note for notes in texts.values() for note in notes)

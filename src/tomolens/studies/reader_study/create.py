@@ -12,7 +12,7 @@ from tomolens.core.errors import TomolensError
 from tomolens.core.parallel import track
 from tomolens.core.scan import Scan
 from tomolens.report.page import asset, script_of, write_page
-from tomolens.report.planes import MAX_SIDE, packed_slice
+from tomolens.report.planes import MAX_SIDE, grid_record, packed_slice
 from tomolens.studies.reader_study.images import covered_slices, on_one_grid
 from tomolens.studies.reader_study.key import CRITERIA, GRADES, Image, Key
 
@@ -80,6 +80,17 @@ def create_study(
     if isinstance(slices, int) and len(chosen) < slices:
         notes.append(f"The scans share only {len(chosen)} of the {slices} slices asked for.")
     return key, notes
+
+
+def places_of(reference: Scan, numbers: Sequence[int]) -> list[int]:
+    """The places in the scan, from 1, of the slices that the viewer shows under these numbers."""
+    shown = grid_record(reference)["numbers"]
+    if numbers and shown["axis"]:
+        raise TomolensError("The reference's file does not hold axial slices, so choose them with `at`.")
+    if unknown := [number for number in numbers if number not in shown["values"]]:
+        span = f"{min(shown['values'])} to {max(shown['values'])}"
+        raise TomolensError(f"The reference has no slice numbered {unknown[0]}: its numbers run from {span}.")
+    return [shown["values"].index(number) + 1 for number in numbers]
 
 
 def _chosen_slices(

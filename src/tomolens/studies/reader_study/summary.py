@@ -1,13 +1,15 @@
 """The results of a reading: grades by reader and method, and agreement between readers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean, stdev
 
 import numpy as np
 
-from tomolens.report.blocks import Block, Cell, Table, Text
+from tomolens.core.errors import several
+from tomolens.report.blocks import Block, Cell, Table, Text, conclusion
 from tomolens.studies.reader_study.key import CRITERIA, Key
 from tomolens.studies.reader_study.scores import Question, Scores, read_scores
 
@@ -22,12 +24,22 @@ def score_study(score_files: Iterable[Path], key_files: Iterable[Path]) -> list[
         for reader, grades in scores.items()
         if len(grades) < asked
     ]
-    blocks: list[Block] = [_by_reader_and_method(scores, keys)]
+    table = _by_reader_and_method(scores, keys)
+    blocks: list[Block] = [table]
     if len(scores) > 1:
         blocks.append(_agreement(scores))
     else:
         notes.append("Agreement needs at least two readers.")
-    return [*blocks, Text("Notes", notes)] if notes else blocks
+    return [*blocks, *[Text("Notes", notes)] * bool(notes), _conclusion(table, len(scores))]
+
+
+def _conclusion(table: Table, readers: int) -> Text:
+    """From the table's last group of rows, which is that of all readers."""
+    pooled = [row[1:] for row in table.rows if row[0] == table.rows[-1][0]]
+    by_method = replace(table, columns=table.columns[1:], rows=pooled)
+    leaders = [by_method.leader(f"{criterion.capitalize()} mean") for criterion in CRITERIA]
+    caution = f"These are the mean grades of {several(readers, 'reader')}, with no test of significance."
+    return conclusion(*leaders, caution)
 
 
 def _by_reader_and_method(scores: Scores, keys: Mapping[str, Key]) -> Table:

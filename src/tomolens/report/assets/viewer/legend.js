@@ -62,7 +62,7 @@ export function drawLegend(context, pane, parts) {
   const title = [pane.own.title, !pane.own.whole && pane.plane, slabMm && `${slabMm} mm MIP`]
     .filter(Boolean)
     .join(", ");
-  const [number, ...position] = pane.whereabouts();
+  const { slice, coordinate } = pane.whereabouts();
   const [leftPart, rightPart] = parts.length > 1 ? parts : [null, parts[0]];
   corner([...(leftPart ? named(leftPart) : []), [title, { colour: MUTED }]], MARGIN, top, LINE, "left");
   corner(named(rightPart), width - MARGIN, top, LINE, "right");
@@ -74,8 +74,8 @@ export function drawLegend(context, pane, parts) {
   corner(
     [
       [!isSmall && window, muted],
-      [!isSmall && position[0], muted],
-      [number, { weight: 600 }],
+      [!isSmall && coordinate, muted],
+      [slice, { weight: 600 }],
     ],
     MARGIN,
     bottom,

@@ -191,7 +191,7 @@ export class Pane {
       hidden: count < 2,
       ariaLabel: `${this.plane} slice`,
     });
-    this.slider.ariaValueText = this.whereabouts().join(", ");
+    this.slider.ariaValueText = Object.values(this.whereabouts()).join(" ");
   }
 
   drawImage(context, { picture, window = this.scene.window }, left) {
@@ -218,12 +218,12 @@ export class Pane {
   whereabouts() {
     const { through, normal } = this.frame;
     const { numbering } = this.layers[0];
-    if (!numbering) return [];
+    if (!numbering) return {};
     const number = numbering.numberAt(through, this.plane);
     const axis = normal.map(Math.abs).indexOf(Math.max(...normal.map(Math.abs)));
-    return [
-      ...(number === undefined ? [] : [`Slice ${number}`]),
-      `${"xyz"[axis]} ${fixed(through[axis], 1)} mm`,
-    ];
+    return {
+      slice: number === undefined ? "" : `Slice ${number}`,
+      coordinate: `${"xyz"[axis]} ${fixed(through[axis], 1)} mm`,
+    };
   }
 }

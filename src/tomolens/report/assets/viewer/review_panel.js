@@ -43,6 +43,7 @@ export class ReviewPanel {
     this.name = add(top, "h2", { id: "name" });
     addButton(top, "‹", () => this.step(-1), "The previous finding (←)").ariaLabel = "Previous finding";
     addButton(top, "›", () => this.step(1), "The next finding (→)").ariaLabel = "Next finding";
+    this.measures = add(this.card, "dl");
     const verdicts = add(this.card, "div", { className: "group verdicts" });
     this.accept = addButton(verdicts, "Accept", () => this.judge("accepted"), "And go to the next (A)");
     this.reject = addButton(verdicts, "Reject", () => this.judge("rejected"), "And go to the next (R)");
@@ -67,7 +68,8 @@ export class ReviewPanel {
     );
     const note = { type: "text", ariaLabel: "Note", placeholder: "Note (N)", maxLength: LONGEST_NOTE };
     this.note = add(this.card, "input", { ...note, onchange: () => this.decide({ note: this.note.value }) });
-    this.measures = add(this.card, "dl");
+    // The card grows upwards, so this order keeps the buttons in one place from finding to finding.
+    this.card.append(verdicts);
   }
 
   addFooter() {
@@ -215,7 +217,8 @@ export class ReviewPanel {
       Object.assign(button, { className: stateOf(row), ariaCurrent: isChosen, tabIndex: isChosen ? 0 : -1 });
       button.style.setProperty("--mark", COLOURS[stateOf(row)]);
       const about =
-        [row.type, row.cells.location || row.cells.side].filter(Boolean).join(", ") || "no outline yet";
+        [row.type, row.cells.location || row.cells.side].filter(Boolean).join(", ") ||
+        `slice ${row.cells.slice_number}`;
       const size = row.cells.diameter_mm ? `${row.cells.diameter_mm} mm` : "";
       for (const textContent of [row.label, about, size, row.cells.score ?? ""])
         add(button, "span", { textContent });

@@ -246,7 +246,8 @@ export class Workstation {
 
   savePicture() {
     this.drawSheet();
-    const name = ["tomolens", this.scene.plane, this.panes[0].whereabouts()[0]].join(" ").toLowerCase();
+    const { slice, coordinate } = this.panes[0].whereabouts();
+    const name = ["tomolens", this.scene.plane, slice || coordinate].join(" ").toLowerCase();
     this.sheet.toBlob((blob) => download(`${name.replace(/[^a-z0-9]+/g, "-")}.png`, blob));
   }
 }
