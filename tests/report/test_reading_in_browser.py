@@ -48,6 +48,7 @@ def test_grades_survive_a_reload_and_reach_the_right_method(tab, study):
     sign_in(tab, "Ré 1")
     assert (tab.inner_text("#position"), tab.inner_text("#done")) == ("Image 3 of 4", "2 of 4 graded")
     assert tab.evaluate("document.documentElement.scrollWidth") <= 320
+    assert not tab.is_visible("#readout")
     assert not [text for text in Screen(tab).legend(1) if "Slice" in text or text.startswith("z ")]
     for _ in range(2):
         grade_by_brightness(tab)

@@ -75,6 +75,18 @@ def test_a_hole_is_black_and_a_slab_shows_and_leads_to_its_maximum(tab, serve, t
     assert "L 140  W 800" in screen.legend()
 
 
+def test_named_labels_are_outlined_and_named_at_the_pointer(tab, serve, found, tmp_path):
+    scan, folder = tl.read(found[0]), tmp_path / "parts"
+    labels = np.zeros(scan.hu.shape, np.uint8)
+    labels[:, 4:10, 4:10] = 7
+    tl.write(tl.Mask(labels, scan.geometry), folder / "mask.nii.gz")
+    (folder / "labels.json").write_text('{"7": "rib_left"}', encoding="utf-8")
+    screen = open_viewer(tab, serve(found[0], folder))
+    tab.wait_for_selector("text=Outlines")
+    tab.mouse.move(*screen.pixel_of((6, 6, 8)))
+    assert screen.readout().endswith("rib left")
+
+
 def test_the_slice_follows_the_strength_slider_and_saving_shows_the_result(tab, serve, tmp_path):
     scan = tl.Scan.from_array(np.random.default_rng(0).normal(40, 40, (3, 48, 48)).round(), (2, 1, 1))
     screen = open_viewer(tab, serve(tl.write(scan, tmp_path / "scan.nii")))

@@ -18,6 +18,7 @@ from tomolens.io.names import MASK_FILE
 from tomolens.io.reading import open_scan
 from tomolens.io.results.review import REVIEW_FILE, Review
 from tomolens.io.results.tables import JSON_FILE
+from tomolens.io.results.visits import PRIOR_FOLDER, read_follow_up
 from tomolens.report.planes import geometry_record, grid_record, unit, window_record
 
 if TYPE_CHECKING:
@@ -29,6 +30,10 @@ _PARALLEL = 0.9998
 _CORRECTED = (
     "This result's mask was corrected in another program, and is shown as corrected. To decide on lesions "
     "that were drawn there, export the result and review the export."
+)
+_NO_PRIOR = (
+    "This is a follow-up. Start the viewer with --prior and the earlier scan to see both visits, and to have "
+    "a new or changed outline compared with it."
 )
 
 
@@ -102,7 +107,7 @@ class FindingsResult:
             return self._table(review) | {
                 "review": review.model_dump(mode="json", exclude={"result"}),
                 "window": window_record(detection.lesion.window),
-                "limits": [*limits_of(detection), *detection.notes, *[_CORRECTED] * bool(self._corrected)],
+                "limits": [*limits_of(detection), *detection.notes, *self._remarks()],
                 "not_assessed": mask_record(detection.not_assessed),
                 "prior": self._follow_up and _prior_record(self._follow_up),
             }
@@ -139,8 +144,6 @@ class FindingsResult:
 
     @cached_property
     def _follow_up(self) -> FollowUp | None:
-        from tomolens.io.results.visits import read_follow_up
-
         return read_follow_up(self.path, self._prior, self._detection.lesion) if self._prior else None
 
     @cached_property
@@ -148,6 +151,10 @@ class FindingsResult:
         from tomolens.tasks.detection.review import Reviewer
 
         return Reviewer(self._detection)
+
+    def _remarks(self) -> list[str]:
+        lacks_prior = not self._prior and (self.path / PRIOR_FOLDER).is_dir()
+        return [_CORRECTED] * bool(self._corrected) + [_NO_PRIOR] * lacks_prior
 
     def _stored_review(self) -> Review:
         path = self.path / REVIEW_FILE

@@ -83,11 +83,12 @@ export class ReviewPanel {
       id: "faint",
       onchange: () => this.draw(),
     });
-    this.footer = add(this.element, "div", { className: "group" });
+    const closing = add(this.element, "div", { id: "closing" });
+    this.footer = add(closing, "div", { className: "group" });
     this.undo = addButton(this.footer, "Undo", () => this.choose(review.undo()), "The last change (U)");
     const finish = () => review.change({ finished: !review.file.finished });
     this.finished = addButton(this.footer, "Finished", finish, "Mark this scan as reviewed");
-    this.state = add(this.element, "p", { id: "saved", role: "status" });
+    this.state = add(closing, "p", { id: "saved", role: "status" });
   }
 
   /** The findings in the list, in its order. */

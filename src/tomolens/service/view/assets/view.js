@@ -72,10 +72,7 @@ async function showFindings(record, { name }) {
     record?.not_assessed ? [await notAssessedMark(grid, record.not_assessed)] : [],
   );
   station.setVisit(record?.prior && (await earlierVisit(record.prior)));
-  showLimits(
-    record?.limits ?? page.notes,
-    record ? "The model's limits, and notes on this scan" : "Notes on this scan",
-  );
+  showLimits(record);
   if (!record) return;
   let { revision } = record;
   const save = async (body) => {
@@ -121,9 +118,13 @@ async function showFindings(record, { name }) {
   panel.start();
 }
 
-function showLimits(lines, heading) {
-  $("#limits").hidden = !lines.length;
-  $("#limits summary").textContent = heading;
+/** Beside findings, which need the room, the lines are folded away. */
+function showLimits(findings) {
+  const lines = findings?.limits ?? page.notes;
+  Object.assign($("#limits"), { hidden: !lines.length, open: !findings });
+  $("#limits summary").textContent = findings
+    ? "The model's limits, and notes on this scan"
+    : "Notes on this scan";
   $("#limits ul").replaceChildren();
   for (const textContent of lines.filter(Boolean)) add($("#limits ul"), "li", { textContent });
 }
@@ -182,7 +183,7 @@ if (page.following) addLink("Next to review ›", { study: page.following });
 if (page.listed) addLink("Worklist");
 scene.set({ cursor: grid.centre, plane: grid.planeOf(grid.numbers.axis) });
 showLayers();
-showLimits(page.notes, "Notes on this scan");
+showLimits();
 onKey((key, event) => panel?.key(key, event) || station.key(key));
 addEventListener("beforeunload", (event) => panel?.review.saving && event.preventDefault());
 attempt(showFirstResults);
