@@ -44,15 +44,17 @@ def packed_block(scan: Scan, centre_mm: ArrayLike, side_mm: float) -> Record:
     return {"planes": planes, **holes_record(geometry, slices)}
 
 
-def packed_overview(scan: Scan, centre_mm: ArrayLike) -> Record:
-    """The whole of the scan's plane through a position that is nearest to axial, made small."""
+def packed_overview(scan: Scan, centre_mm: ArrayLike, is_crowded: bool) -> Record:
+    """The scan's whole plane through a position, nearest to axial; smaller on a crowded page."""
     geometry = scan.geometry
     axis = axial_axis(geometry)
     first = np.zeros(3, int)
     first[axis] = _nearest_voxel(scan, centre_mm)[axis]
     down_mm, across_mm = np.delete(geometry.affine[:3, :3].T, axis, axis=0)
     hu = scan.hu.take(first[axis], axis)
-    return packed_plane(hu, geometry.to_patient(first), (down_mm, across_mm), _OVERVIEW_PIXELS)
+    return packed_plane(
+        hu, geometry.to_patient(first), (down_mm, across_mm), _OVERVIEW_PIXELS // (2 if is_crowded else 1)
+    )
 
 
 def _nearest_voxel(scan: Scan, position_mm: ArrayLike) -> np.ndarray:

@@ -17,7 +17,7 @@ from tomolens.io.results.review import Review
 from tomolens.io.results.tables import CSV_FILE
 from tomolens.report.blocks import Block, Text
 from tomolens.report.cards import card_blocks
-from tomolens.report.finding_blocks import packed_block, packed_overview, side_for
+from tomolens.report.finding_blocks import LEAST_SIDE_MM, packed_block, packed_overview, side_for
 from tomolens.report.finding_picture import describe_finding
 from tomolens.report.finding_views import inner_point
 from tomolens.report.lesions import lesion_table, limits_of, mask_record, outline_record
@@ -126,7 +126,10 @@ class FindingsPage:
             assert region
             centre_mm, reach_mm = inner_point(scan.geometry, region, finding.position_mm)
             side_mm = max(usual_mm, _BLOCK_REACHES * reach_mm)
-            near, overview = packed_block(scan, centre_mm, side_mm), packed_overview(scan, centre_mm)
+            near, overview = (
+                packed_block(scan, centre_mm, side_mm),
+                packed_overview(scan, centre_mm, usual_mm == LEAST_SIDE_MM),
+            )
             block = {"near": near, "overview": overview, "field_mm": side_mm}
             change = finding.change
             if follow_up and change and change.prior_position_mm and change.status != "not covered":
