@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -9,7 +10,9 @@ from tests.node.peers import HOST, send, states
 from tomolens.cli import app
 from tomolens.core.errors import TomolensError
 from tomolens.service.jobs import job_key, make_job
-from tomolens.service.node.routes import Destination, read_routes
+from tomolens.service.node.routes import Destination, Route, read_routes
+from tomolens.tasks import TASKS
+from tomolens.tasks.base import Job
 from tomolens.tasks.simulate import Simulate
 from tomolens.tasks.upscale import Upscale
 
@@ -38,7 +41,6 @@ def test_each_called_title_has_its_route(node, archive, spool, tmp_path):
         ("scale = 2", "scale = 3", "route A: The scale is 2 or 4"),
         ("scale = 2", "scael = 2", "no setting 'scael'"),
         ('"upscale"', '"polish"', "no task 'polish'"),
-        ('"upscale"\nmodel = "bicubic"\nscale = 2', '"anatomy"', "writes no DICOM"),
         (":104", "", "AET@HOST:PORT"),
         ("routes.A", "routes.SEVENTEEN_LETTERS", "no AE title"),
         ("[routes.A]", "", "outside"),
@@ -65,3 +67,9 @@ def test_typed_settings_and_toml_give_one_job():
 def test_serve_names_its_extra(monkeypatch, spool):
     monkeypatch.setattr("tomolens.core.errors.find_spec", lambda name: None)
     assert "'node' extra" in str(CliRunner().invoke(app, ["serve", "--spool", str(spool)]).exception)
+
+
+def test_a_task_that_writes_no_dicom_is_no_route(monkeypatch):
+    monkeypatch.setitem(TASKS, "count", replace(TASKS["upscale"], name="count", job=Job))
+    with pytest.raises(TomolensError, match="count writes no DICOM"):
+        Route(Job(), Destination("PACS", HOST, 104))

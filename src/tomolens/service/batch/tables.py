@@ -47,7 +47,7 @@ def totals(rows: Rows) -> str:
 
 
 def scan_row(out: Path, order: Order, one: ScanStatus) -> ScanRow:
-    cells = {
+    cells: Cells = {
         "study": one.study,
         "scan": one.scan,
         "status": one.status,
