@@ -8,8 +8,8 @@ from tomolens.tasks.anatomy.anatomy import Anatomy
 from tomolens.tasks.anatomy.structures import group_of
 from tomolens.tasks.bones.skeleton import Skeleton
 
-# Normal marrow is under about 300 HU. A bone island or a worn end plate is as dense as this, but smaller.
-DENSE_MARROW_HU, _LEAST_ML = 450, 8.0
+# Some training patients have long stretches of marrow at 400 HU. What is denser in them is smaller.
+DENSE_MARROW_HU, _LEAST_ML = 450, 12.0
 # Only these have marrow enough. The shaft of a long bone is dense by nature.
 _BONES = ("spine", "pelvis", "sternum")
 _CORTEX_MM, _POOLING_MM = 4, 10
