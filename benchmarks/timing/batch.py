@@ -1,5 +1,6 @@
 """What `tomolens batch` costs beyond its tasks' own time, and whether its memory grows."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -45,4 +46,7 @@ def overhead(inputs):
         ["Peak memory, last fifth", f"{max(memory[-fifth:]):.0f} MB"],
         ["Run again, with all done", duration(run(command)[0])],
     ]
+    # Every file is read again, to recognise it.
+    command[-2] = shutil.copytree(work / "in", f"{work}/copy")
+    rows.append(["Run again, on a copy of the input", duration(run(command)[0])])
     return table([f"Denoising {count} studies of {' x '.join(map(str, shape))}; {workers} workers", ""], rows)

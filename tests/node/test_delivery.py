@@ -15,6 +15,7 @@ from tests.dicom_factory import body_hu, ct_slices, multi_frame
 from tests.node.peers import free_port, send, serving, states
 from tomolens.core.errors import TomolensError
 from tomolens.service.node.spool import Spool
+from tomolens.service.storage import Stored
 
 BICUBIC = ("--task", "upscale", "--model", "bicubic", "--quiet-seconds", "0.3")
 
@@ -164,3 +165,13 @@ def test_a_version_1_spool_is_finished(node, spool, archive):
     node(quiet_seconds=0)
     until(lambda: not states(spool))
     assert archive.sizes() == [1]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs fcntl")
+def test_macos_is_asked_to_empty_the_drives_cache(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", lambda descriptor, command: asked.append(command))
+    monkeypatch.setattr("sys.platform", "darwin")
+    Stored().write(tmp_path / "record.json")
+    assert asked == [51, 51]  # the file, and then its folder
