@@ -63,7 +63,9 @@ def compare(
     at: Annotated[
         int | None,
         typer.Option(
-            "--slice", metavar="N", help="For the ROI, profile and pictures; from 1.  [default: the middle]"
+            "--slice",
+            metavar="N",
+            help="For the ROI, profile and pictures: its place in the stack, from 1.  [default: the middle]",
         ),
     ] = None,
     roi: Annotated[
