@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 import tomolens as tl
+from benchmarks.anatomy_rules import lung_region
 from benchmarks.harness import parser, print_scores, score
 from tomolens.core.arrays import spread
 from tomolens.datasets.cohort import open_cohort
@@ -21,7 +22,6 @@ from tomolens.studies.quality.anatomy import TARGET_HU, Anatomy
 from tomolens.studies.quality.lesion_tasks import TARGET_MM
 from tomolens.studies.quality.lesions import contrast_kept, room_for, scatter
 from tomolens.studies.quality.study import describe_settings, measure_quality, process_of
-from tomolens.tasks.anatomy.lungs import find_lungs
 
 WINDOW = "-160..240 HU, range 400, mean over slices"
 EMPHYSEMA_BELOW_HU, LUNG_BELOW_HU = -950, -500
@@ -79,7 +79,7 @@ def in_anatomy(process, label, scan):
 
 def lung_slices(chest):
     """A few slices through the lungs, and the lungs in them without the large airways."""
-    lungs = find_lungs(chest).region
+    lungs = lung_region(chest)
     indices = spread(np.flatnonzero(lungs.any(axis=(1, 2))), CHEST_SLICES)
     hu = chest.hu[indices]
     aerated = ndimage.gaussian_filter(hu, (0, 1, 1)) < LUNG_BELOW_HU

@@ -25,6 +25,7 @@ SCORES = {
     "nodule-outline": "nodule_scores",
     "nodule-patches": "patch_scores",
     "bones": "bone_scores",
+    "anatomy": "anatomy_scores",
 }
 
 

@@ -38,7 +38,15 @@ GUIDES = {
 }
 SECTIONS = {
     "Files": ["read", "write", "read_mask", "write_mask"],
-    "Tasks": ["denoise", "upscale", "simulate_dose", "find_nodules", "find_bone_lesions", "measure"],
+    "Tasks": [
+        "denoise",
+        "upscale",
+        "simulate_dose",
+        "find_nodules",
+        "find_bone_lesions",
+        "find_anatomy",
+        "measure",
+    ],
     "Models": ["load_model", "train", "evaluate"],
     "Types": [
         "Scan",

@@ -11,6 +11,7 @@ from tomolens.version import __version__
 if TYPE_CHECKING:
     from tomolens.api import (
         denoise,
+        find_anatomy,
         find_bone_lesions,
         find_nodules,
         measure,
@@ -43,6 +44,7 @@ __all__ = [
     "__version__",
     "denoise",
     "evaluate",
+    "find_anatomy",
     "find_bone_lesions",
     "find_nodules",
     "load_model",

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
     from tomolens.core.arrays import Array
     from tomolens.datasets.cohort import Data
+    from tomolens.tasks.anatomy.inference import AnatomyMask
 
 _log = logging.getLogger(__name__)
 
@@ -167,6 +168,28 @@ def find_bone_lesions(
     """
     job = Bones(min_score, model, anatomy, prior=prior, prior_findings=prior_findings, days=days)
     return job.run(_checked(scan))
+
+
+def find_anatomy(scan: Scan, model: ModelChoice = None) -> "AnatomyMask":
+    """Label the lobes of the lungs and the parts of the skeleton.
+
+    Args:
+        scan: Any part of the trunk or the limbs. It is not changed.
+        model: A run's folder or a `Model`, in place of the shipped one.
+
+    Returns:
+        A `Mask` on the scan's grid, with the `names` of its labels, and `notes` on what the scan cuts off.
+
+    Raises:
+        TomolensError: The values are not HU.
+
+    Example:
+        >>> spine = tl.find_anatomy(tl.read("study/")).labels == 6
+    """
+    from tomolens.tasks.anatomy import FindAnatomy
+
+    job = FindAnatomy(model)
+    return job(job.check(_checked(scan)))
 
 
 def measure(

@@ -52,7 +52,7 @@ def test_regridding_reads_each_place_in_any_orientation(order, flips, angle_deg)
     affine = np.eye(4)
     affine[:3, :3] = turn @ np.eye(3)[:, order] * np.where(flips, -0.7, 0.9)
     affine[:3, 3] = -affine[:3, :3] @ (2, 2.5, 3)
-    target = tl.Geometry.from_affine((5, 6, 7), affine)
+    target = tl.Geometry.from_affine((5, 6, 7), affine, space="LPS")
     points = target.to_patient(np.moveaxis(np.indices(target.shape), 0, -1))
     regridding = Regridding(source, target)
     linear = regridding.volume(lambda index: regridding.linear(values, index), np.float32)
@@ -140,6 +140,7 @@ def test_missing_slices_metal_and_an_absent_or_dense_lung_are_named():
     hu[BOXES["lung_upper_lobe_left"]] = -200
     coverage = coverage_of(labelled(hu, labels)[1], "lung")
     assert coverage.whole and coverage.notes[-1].startswith("Part of the left lung (")
+    assert coverage.dense_ml == pytest.approx(81, rel=0.15)
 
     labels[BOXES["lung_upper_lobe_left"]] = 0
     coverage = coverage_of(labelled(hu, labels)[1], "lung")

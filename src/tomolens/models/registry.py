@@ -77,6 +77,7 @@ _METHODS = [
     Method("nodule-patches", "nodule-patches", "Tomolens's false-positive reduction for nodules, a 2D CNN"),
     Method("nodule-cnn", "nodule-patches", "14-layer CNN that tells nodules from other marks"),
     Method("nodule-outline", "nodule-outline", "Tomolens's nodule outliner, a 3D U-Net"),
+    Method("anatomy", "anatomy", "Tomolens's labeller of lobes and bones, a 3D U-Net"),
     Method("bones", "bones", "Tomolens's bone lesion detector, a 3D U-Net"),
     Method("bone-fcn", "bones", "FCN-8s on VGG19 that outlines bone metastases slice by slice"),
 ]

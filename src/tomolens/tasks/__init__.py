@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tomolens.core.concepts import BONE, LUNG, SOFT_TISSUE, Concept
 from tomolens.core.errors import TomolensError
+from tomolens.tasks.anatomy import FindAnatomy
 from tomolens.tasks.base import Task
 from tomolens.tasks.bones import Bones
 from tomolens.tasks.denoise import Denoise
@@ -48,6 +49,7 @@ _ROWS = (
         lesion=("bone lesion", Concept("52988006", "SCT", "Lesion"), Concept("272673000", "SCT", "Bone")),
         training={"bones": "bones.detector_training:BONES", "bone-fcn": "bones.fcn_training:FCN"},
     ),
+    Task("anatomy", "Anatomy", FindAnatomy, SOFT_TISSUE, training={"anatomy": "anatomy.training:ANATOMY"}),
     Task("measure", "Measured lesions", Measure, SOFT_TISSUE),
     Task("simulate", "Simulated low dose", Simulate, SOFT_TISSUE),
 )

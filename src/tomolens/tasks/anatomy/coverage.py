@@ -16,10 +16,10 @@ from tomolens.tasks.anatomy.regridding import labels_on
 from tomolens.tasks.anatomy.structures import group_of, in_words, is_lung, side_of
 
 # Less than this is a tip that only touches the edge.
-_LEAST_CUT_CM2 = {"lung": 2.0, "bone": 0.5}
+_LEAST_CUT_CM2 = {"lung": 6.0, "bone": 0.5}
 _LEAST_HIDDEN_ML = {"lung": 5.0, "bone": 0.5}
 # Lung has so much contrast that streaks hide it only close to their source.
-_STREAKS_IN_LUNG_MM = (3.0, 9.0, 9.0)
+_STREAKS_IN_LUNG_MM = (3.0, 4.5, 4.5)
 # A lung with less than this is not in the scan.
 _ABSENT_ML = 10.0
 # Lung this dense, in patches too thick and large for vessels or nodules, hides what lies in it.
@@ -33,10 +33,12 @@ class Coverage:
     """Attributes:
     notes: A sentence for each reason why some of the tissue cannot be judged.
     whole: Whether the scan holds all of the tissue, uncut. For lungs, that means both.
+    dense_ml: The lung that is too dense for a lesion to show in it.
     """
 
     notes: tuple[str, ...]
     whole: bool
+    dense_ml: float = 0.0
 
 
 def coverage_of(anatomy: Anatomy, tissue: Tissue, hidden: Mask | None = None) -> Coverage:
@@ -65,7 +67,7 @@ def coverage_of(anatomy: Anatomy, tissue: Tissue, hidden: Mask | None = None) ->
     grid, notes = anatomy.grid, list(cuts)
     if tissue == "lung":
         notes += _absent_lungs(anatomy)
-    whole = not notes
+    whole, dense_ml = not notes, 0.0
     if hidden:
         metal = labels_on(grid.geometry, hidden) > 0
     elif tissue == "bone":
@@ -77,9 +79,10 @@ def coverage_of(anatomy: Anatomy, tissue: Tissue, hidden: Mask | None = None) ->
     if tissue == "lung":
         dense = anatomy.inside("lung") & (grid.hu > _DENSE_HU)
         dense = opened(dense, reach(_DENSE_RADIUS_MM, grid.geometry.spacing_mm))
+        dense_ml = np.count_nonzero(dense) * anatomy.voxel_ml
         if airless := sizes(anatomy.labels[dense], anatomy.voxel_ml, _LEAST_DENSE_ML, "ml"):
             notes.append(f"Part of {airless} is so dense that a lesion within it may not show.")
-    return Coverage(tuple(notes), whole)
+    return Coverage(tuple(notes), whole, dense_ml)
 
 
 def _cut_faces(anatomy: Anatomy) -> Iterator[tuple[str, Array, Array | float]]:

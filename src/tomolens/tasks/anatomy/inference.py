@@ -21,13 +21,12 @@ from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.core.volumes import on_grid
 from tomolens.models.loading import ModelChoice, load_model
-from tomolens.models.registry import METHODS
 from tomolens.models.runtime import Model
 from tomolens.tasks.anatomy.anatomy import TISSUES, Anatomy
 from tomolens.tasks.anatomy.coverage import coverage_of
 from tomolens.tasks.anatomy.label_files import read_labels, version_of
 from tomolens.tasks.anatomy.regridding import labels_on
-from tomolens.tasks.anatomy.structures import LOBES, NAMES, is_bone, is_lung
+from tomolens.tasks.anatomy.structures import LOBES, NAMES, is_bone, is_lung, side_of
 
 AnatomyChoice = Anatomy | Mask | str | PathLike[str] | None
 
@@ -43,6 +42,9 @@ _LOGIT_STEPS, _LARGEST_LOGIT = 16, 6
 # A separate piece of lung or bone counts only if this much of it is beyond doubt.
 _SURE_LOGIT, _LEAST_SURE_ML = 2.0, {"lung": 2.0, "bone": 0.1}
 
+# A lung is one piece, so a far smaller one on the same side is air beside the body or in the bowel.
+_LEAST_SHARE_OF_LUNG = 0.03
+_LEFT_LOBES = sum(side_of(name) == "left" for name in LOBES)
 _LAST_ANSWERS = WeakKeyDictionary[Scan, tuple[object, Anatomy]]()
 
 
@@ -85,15 +87,12 @@ def anatomy_of(scan: Scan, anatomy: AnatomyChoice = None) -> Anatomy:
     question = (zlib.crc32(scan.hu[::2, ::8, ::8].copy().data), anatomy and version_of(anatomy))
     asked, answer = _LAST_ANSWERS.get(scan, (None, None))
     if answer is None or asked != question:
-        answer = _from_mask(scan, read_labels(anatomy, scan)) if anatomy else _by_default(scan)
+        if anatomy:
+            answer = _from_mask(scan, read_labels(anatomy, scan))
+        else:
+            answer = label_scan(scan, load_model(None, "anatomy"))
         _LAST_ANSWERS[scan] = question, answer
     return answer
-
-
-def _by_default(scan: Scan) -> Anatomy:
-    if METHODS.get("anatomy", METHODS["nlm"]).shipped_folder is None:
-        return _by_rules(scan)
-    return label_scan(scan, load_model(None, "anatomy"))
 
 
 def label_scan(scan: Scan, model: Model) -> Anatomy:
@@ -159,13 +158,17 @@ def _unfold(blocks: Array) -> Array:
 
 def _drop_doubtful_pieces(labels: Array, logits: Array, voxel_ml: float) -> None:
     """Gas, contrast and calcium that half pass for lung or bone lie apart from the real ones."""
-    sure = logits > _SURE_LOGIT * _LOGIT_STEPS
-    for tissue, inside in zip(
-        TISSUES, ((labels > 0) & (labels <= len(LOBES)), labels > len(LOBES)), strict=True
-    ):
+    sure, in_bone = logits > _SURE_LOGIT * _LOGIT_STEPS, labels > len(LOBES)
+    for tissue, inside in zip(TISSUES, ((labels > 0) & ~in_bone, in_bone), strict=True):
         numbers, count = ndimage.label(inside)
-        sure_ml = np.bincount(numbers[inside & sure], minlength=count + 1) * voxel_ml
-        inside[inside] = (sure_ml < _LEAST_SURE_ML[tissue])[numbers[inside]]
+        counted = inside & sure
+        sure_ml = np.bincount(numbers[counted], minlength=count + 1) * voxel_ml
+        dropped = sure_ml < _LEAST_SURE_ML[tissue]
+        if tissue == "lung":
+            left_ml = np.bincount(numbers[counted & (labels <= _LEFT_LOBES)], minlength=count + 1) * voxel_ml
+            sides_ml = np.stack([left_ml, sure_ml - left_ml])
+            dropped |= (sides_ml <= _LEAST_SHARE_OF_LUNG * sides_ml.max(1, keepdims=True)).all(0)
+        inside[inside] = dropped[numbers[inside]]
         labels[inside], logits[inside] = 0, -_LOGIT_STEPS
 
 
@@ -210,15 +213,3 @@ def _from_mask(scan: Scan, mask: Mask) -> Anatomy:
             "scan, and that their numbers are TotalSegmentator 2's or are named in a labels.json beside them."
         )
     return anatomy
-
-
-def _by_rules(scan: Scan) -> Anatomy:
-    """Lungs by side and an unnamed skeleton, from thresholds, where no network is installed."""
-    from tomolens.tasks.anatomy.lungs import find_lungs
-    from tomolens.tasks.anatomy.skeleton import GRID_MM, find_skeleton
-
-    require_hu(scan)
-    grid = on_grid(_without_blank_ends(scan), GRID_MM)
-    on_left = np.arange(grid.hu.shape[2]) > grid.hu.shape[2] / 2
-    labels = np.where(find_skeleton(grid.hu, GRID_MM), 3, find_lungs(grid).region * (2 - on_left))
-    return Anatomy(grid, labels.astype(np.uint8), {1: "lung_left", 2: "lung_right", 3: "bone"})

@@ -38,7 +38,7 @@ def write_report(path: Path, title: str, anatomy: Anatomy, paragraphs: Sequence[
     rows = [
         (label, in_words(name), round(volumes_ml[name]))
         for label, name in NAMES.items()
-        if name in volumes_ml
+        if volumes_ml.get(name, 0) >= 1
     ]
     blocks: list[Block] = [Text("Before you use these labels", paragraphs)]
     if rows:

@@ -19,11 +19,13 @@ _CHANGES = (
     (simulation.raise_contrast, 0.3, 1),
     (simulation.scale_bone, 0.3, 1),
     (simulation.add_contrast_pool, 0.4, 6),
-    (simulation.add_bone_lesion, 0.4, 5),
+    (simulation.add_bone_lesion, 0.5, 6),
     (simulation.add_lung_mass, 0.4, 3),
     (simulation.add_dense_lung, 0.2, 1),
 )
 _NARROW_SHARE, _CROPPED_SHARE, _MIRRORED_SHARE, _OTHER_SCANNER_SHARE = 0.15, 0.12, 0.4, 0.5
+# Of the patches that are not for the lungs. Bowel gas, the table and open air lie far from any bone.
+_ANYWHERE_SHARE = 0.22
 # Bright voxels that are not bone are few, and are the mistakes that matter.
 _BRIGHT_HU, _BRIGHT_WEIGHT = 150, 3
 
@@ -101,6 +103,8 @@ class AnatomyPatches:
             if counts.any():
                 break
         volume = self.volumes[rng.choice(len(counts), p=counts / counts.sum())]
+        if kind == "bones" and rng.random() < _ANYWHERE_SHARE:
+            return volume, rng.uniform((0, 0.1, 0.1), (1, 0.9, 0.9)) * volume["hu"].shape, False
         return volume, rng.choice(volume[kind]), kind == "lobes"
 
 

@@ -12,6 +12,7 @@ from tomolens.tasks.anatomy.structures import IS_BONE, IS_LUNG, LABELS
 
 Box = tuple[slice, ...]
 _ONE_VOXEL = np.ones(3, int)
+_LYTIC_SHARE = 0.7
 _TISSUE_HU, _ENHANCED_HU = (15, 70), 70
 
 
@@ -30,13 +31,17 @@ def add_lung_mass(hu: Hu, labels: Array, voxel_mm: Array, rng: np.random.Generat
 
 
 def add_bone_lesion(hu: Hu, labels: Array, voxel_mm: Array, rng: np.random.Generator) -> None:
-    """A lytic or a sclerotic lesion, which stays bone."""
+    """A sclerotic lesion, or a lytic one that takes the cortex with it. Either stays bone."""
     if found := _blob(IS_BONE, labels, rng.uniform(5, 22), voxel_mm, rng):
         box, blob = found
-        blob *= IS_BONE[labels[box]]
-        is_lytic = rng.random() < 0.6
-        level_hu = rng.uniform(*_TISSUE_HU) if is_lytic else np.maximum(hu[box], rng.uniform(400, 1100))
-        hu[box] += blob * (level_hu - hu[box])
+        bone = IS_BONE[labels[box]]
+        if rng.random() < _LYTIC_SHARE:
+            level_hu = rng.uniform(*_TISSUE_HU)
+            # The cortex blurs past the label's edge, and would outline the hole if it were left.
+            blob *= bone | (dilate(bone, _ONE_VOXEL) & (hu[box] > level_hu))
+            hu[box] += blob * (level_hu + 10 * rng.standard_normal(blob.shape, np.float32) - hu[box])
+        else:
+            hu[box] += blob * bone * np.maximum(rng.uniform(400, 1100) - hu[box], 0)
 
 
 def scale_bone(hu: Hu, labels: Array, _: Array, rng: np.random.Generator) -> None:

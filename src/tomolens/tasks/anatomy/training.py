@@ -152,7 +152,7 @@ def _arrays(series: Labelled, voxel_mm: tuple[float, float, float]) -> dict[str,
 
 def _scores(model: Model, volume: Cached | Mapping[str, Array]) -> dict[str, float]:
     hu = volume["hu"].astype(np.float32)
-    grid = Scan(Geometry.from_affine(hu.shape, volume["affine"]), hu)
+    grid = Scan(Geometry.from_affine(hu.shape, volume["affine"], space="LPS"), hu)
     return agreement(label_grid(grid, model).labels, volume["labels"])
 
 

@@ -1,26 +1,20 @@
-"""The skeleton, found from its cortex: a thin, dense shell, which a vessel full of contrast lacks.
+"""Threshold rules for the lungs and the skeleton. The first training labels follow them where sure."""
 
-Volumes are (slice, row, column) with axial slices, at about 1 to 2 mm. They may be any part of a scan.
-"""
-
-from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
-from tomolens.core.arrays import Array, Hu
 from tomolens.core.regions import Region, closed, dilate, erode, opened, reach
-from tomolens.core.scan import Scan
-from tomolens.core.volumes import on_grid
-from tomolens.tasks.anatomy.metal import hidden_by_metal
 
-Voxel = tuple[float, float, float]
-
-GRID_MM = (2.0, 1.2, 1.2)
-# A lesion can replace the cortex and bulge beyond it.
-_AROUND_MM = 8
+_AERATED_BELOW_HU = -400
+# Lung holds some tissue, which gas in the bowel does not. Only a large part may be as dark as emphysema.
+_LUNG_HU, _EMPHYSEMA_HU = -920, -975
+_SMALLEST_ML, _LARGE_ML = 25.0, 600.0
+# A fold of the skin, or the foam in a table, has open air in more of its surroundings than this.
+_OPEN = 0.15
+# Dents in the wall up to this width are nodules or vessels, and belong to the lung.
+_DENT_MM = 30.0
 _CORTEX_HU, _RIDGE_HU, _DENSE_HU, _MARROW_HU = 150, 70, 350, 75
 # Less cortex than this is a plaque or a stone.
 _LEAST_MM3 = 800
@@ -28,39 +22,63 @@ _LEAST_DENSE_SHARE = 0.08
 # Of the largest piece, which is the spine. The pelvis is larger than this, and a loop of bowel smaller.
 _CERTAIN_SHARE = 0.25
 _DISC_DEPTH_HU = 50
-_JOINT_MM, _SHORTEST_BONE_MM = 7, 70
 # A hollow that runs further than this towards the head is the spinal canal.
 _LONGEST_HOLE_MM = 50
 
 
-@dataclass(frozen=True)
-class Bones:
-    """A scan on a detector's grid, and boolean masks of that grid.
+def find_aerated(hu, voxel_mm):
+    """Aerated tissue that the body encloses, on a grid with half the voxels along each axis."""
+    hu, coarse_mm = _halved(hu), 2 * np.array(voxel_mm)
+    aerated = hu < _AERATED_BELOW_HU
+    # Opened, so that the table's thin shell and the patient's clothes enclose nothing.
+    solids = ndimage.label(opened(~aerated, np.array([0, 1, 1])))[0]
+    body = solids == 1 + np.bincount(solids.ravel(), minlength=2)[1:].argmax()
+    body = _between(body, 1) | _between(body, 2)
 
-    Attributes:
-        hidden: Metal, and what its streaks hide.
-        region: Where lesions are sought: in and around the skeleton, but for what is hidden.
-    """
-
-    grid: Scan
-    voxel_mm: Voxel
-    skeleton: Array
-    hidden: Array
-    region: Array
-
-    @classmethod
-    def of(cls, scan: Scan, voxel_mm: Voxel | None = None) -> Self:
-        voxel_mm = voxel_mm or GRID_MM
-        grid = on_grid(scan, voxel_mm)
-        skeleton, hidden = find_skeleton(grid.hu, voxel_mm), hidden_by_metal(grid.hu, voxel_mm)
-        skeleton = _without_islands(skeleton, voxel_mm)
-        around = reach(_AROUND_MM, voxel_mm)
-        # Closed, so that a mass between the fragments of a destroyed bone is searched whole.
-        region = erode(dilate(skeleton, 2 * np.array(around)), around)
-        return cls(grid, voxel_mm, skeleton, hidden, region & ~hidden)
+    parts = ndimage.label(aerated & body)[0]
+    volumes_ml = np.bincount(parts.ravel()) * coarse_mm.prod() / 1000
+    boxes, lungs = ndimage.find_objects(parts), np.zeros_like(aerated)
+    for number in np.flatnonzero(volumes_ml[1:] > _SMALLEST_ML) + 1:
+        box = tuple(slice(max(side.start - 4, 0), side.stop + 4) for side in boxes[number - 1])
+        part = parts[box] == number
+        core, rim = erode(part, np.ones(3, int)), dilate(part, np.array([0, 4, 4])) & ~part
+        darkest_hu = _EMPHYSEMA_HU if volumes_ml[number] > _LARGE_ML else _LUNG_HU
+        if (
+            core.any()
+            and np.median(hu[box][core]) > darkest_hu
+            and (aerated & ~body)[box][rim].sum() < _OPEN * rim.sum()
+        ):
+            lungs[box] |= part
+    return lungs
 
 
-def find_skeleton(hu: Hu, voxel_mm: Voxel, certain: bool = False) -> Array:
+def lung_region(scan):
+    """The aerated lungs of an upright scan, with their vessels, what grows on their walls, and a margin."""
+    voxel_mm = np.array(scan.geometry.spacing_mm)
+    radii = (_DENT_MM / (2 * voxel_mm)).astype(int) // 2
+    return at_full_size(erode(dilate(find_aerated(scan.hu, voxel_mm), radii), radii - 1), scan.hu.shape)
+
+
+def at_full_size(halved, shape):
+    for axis, size in reversed([*enumerate(shape)]):
+        halved = halved.take(np.minimum(np.arange(size) // 2, halved.shape[axis] - 1), axis)
+    return halved
+
+
+def _between(mask, axis):
+    """Voxels with some of `mask` on both sides of them along an axis."""
+    after = np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+    return np.logical_or.accumulate(mask, axis) & after
+
+
+def _halved(hu):
+    for axis in range(3):
+        along = np.moveaxis(hu, axis, 0)
+        hu = np.moveaxis((along[:-1:2] + along[1::2]) / 2, 0, axis) if len(along) > 1 else hu
+    return hu
+
+
+def find_skeleton(hu, voxel_mm, certain=False):
     """Where there is bone, with its marrow and the holes in it, and without discs or the spinal canal.
 
     By default it errs towards too much: patchy contrast and heavy calcification can pass for bone. With
@@ -74,21 +92,7 @@ def find_skeleton(hu: Hu, voxel_mm: Voxel, certain: bool = False) -> Array:
     return skeleton
 
 
-def _without_islands(skeleton: Array, voxel_mm: Voxel) -> Array:
-    """Calcified nodes, plaques and stones are short, and touch neither a bone nor the volume's edge."""
-    labels, _ = ndimage.label(dilate(skeleton, reach(_JOINT_MM / 2, voxel_mm)))
-    for number, box in enumerate(ndimage.find_objects(labels), 1):
-        starts, stops = np.transpose([(part.start, part.stop) for part in box])
-        if (
-            starts.all()
-            and (stops < labels.shape).all()
-            and max((stops - starts) * voxel_mm) < _SHORTEST_BONE_MM
-        ):
-            skeleton[box] &= labels[box] != number
-    return skeleton
-
-
-def _filled(cortex: Array, smooth: Array, voxel_mm: Voxel) -> Array:
+def _filled(cortex, smooth, voxel_mm):
     within = partial(reach, voxel_mm=voxel_mm)
     one, two = within((0, 1, 1)), within((0, 2, 2))
     wall = dilate(cortex, two) & (smooth > _CORTEX_HU - 20)
@@ -105,7 +109,7 @@ def _filled(cortex: Array, smooth: Array, voxel_mm: Voxel) -> Array:
     return (solid | holes) & ~((along > _DISC_DEPTH_HU) & (along > 2 * across) & (broad < _CORTEX_HU))
 
 
-def _smoothed(values: Array) -> Array:
+def _smoothed(values):
     """Whole numbers under a 3x3 binomial filter in each slice."""
     values = values.copy()
     values[:, 1:-1] = (values[:, :-2] + 2 * values[:, 1:-1] + values[:, 2:]) >> 2
@@ -113,7 +117,7 @@ def _smoothed(values: Array) -> Array:
     return values
 
 
-def _cortex(smooth: Array, voxel_mm: Voxel, certain: bool) -> Array:
+def _cortex(smooth, voxel_mm, certain):
     across = reach((0, 4, 4), voxel_mm)
     tissue = np.maximum(smooth, 0)
     # The table's shell is a ridge too, but has no flesh around it.
@@ -128,7 +132,7 @@ def _cortex(smooth: Array, voxel_mm: Voxel, certain: bool) -> Array:
     return ridges
 
 
-def _long(mask: Array, voxel_mm: Voxel) -> Array:
+def _long(mask, voxel_mm):
     """The connected parts that span too many slices for a hole in one bone."""
     labels, _ = ndimage.label(mask)
     spans_mm = [(box[0].stop - box[0].start) * voxel_mm[0] for box in ndimage.find_objects(labels)]
