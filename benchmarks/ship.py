@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import tomolens as tl
-from benchmarks import denoise_scores, upscale_scores
+from benchmarks import denoise_scores, sharpen_scores, upscale_scores
 from benchmarks.harness import parser
 from benchmarks.scans import public_patients
 from tomolens.models.card import CARD_FILE, NETWORK_FILE
@@ -63,6 +63,8 @@ def tested(model, options):
         return import_module(f"benchmarks.{SCORES[model.task]}").ship(model, options)
     if model.task == "denoise":
         return {"scores": denoise_scores.scores(model, options.data, options.scans)}
+    if model.task == "sharpen":
+        return {"scores": sharpen_scores.scores(model, options.data, options.scans)}
     scores = upscale_scores.scores(model, options.data, options.scans)
     if model.task != "upscale-slices":
         scores += measure_quality(process_of(model), model.name, doses=[0.25]).scores()

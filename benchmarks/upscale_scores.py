@@ -14,6 +14,7 @@ from tomolens.datasets.cohort import open_cohort
 from tomolens.metrics.conventions import CONVENTIONS
 from tomolens.metrics.flat_regions import measure_flat_regions
 from tomolens.metrics.image import psnr
+from tomolens.tasks.upscale import Upscale
 from tomolens.tasks.upscale.pixel_data import UpscaleData, upscaling_case
 from tomolens.tasks.upscale.slice_data import SliceData, slice_case
 
@@ -63,7 +64,39 @@ def ringing(scan, enlarged):
     return 100 * np.mean(excess[edges] / (high - low)[edges])
 
 
+def real_pair_scores(model, more_scans):
+    """Against the scanner's own thin reconstruction of the same acquisition, over its middle 80 mm."""
+    thick, thin = (tl.read(more_scans / "test" / f"A042359_{series}") for series in ("50510", "09229"))
+    depths_mm = thin.geometry.positions_mm[:, 2]
+    middle = np.flatnonzero(np.abs(depths_mm - depths_mm.mean()) < 40)
+    errors = {}
+    for name, one in (("ours", model), ("cubic", "cubic")):
+        made = Upscale(one, slice_mm=1.0)(thick)
+        places = made.geometry.to_index(thin.geometry.positions_mm[middle])[:, 0]
+        assert np.abs(places - np.rint(places)).max() < 0.05, "the slices must coincide"
+        pairs = [(thin.slice(k), made.slice(round(at))) for k, at in zip(middle, places, strict=True)]
+        for blur in (1, 0):
+            smooth = [
+                [ndimage.gaussian_filter(without_padding(hu)[0], blur) for hu in pair] for pair in pairs
+            ]
+            errors[name, blur] = np.mean([psnr(*pair, CONVENTIONS["wide"]) for pair in smooth])
+    for blur, name, how in (
+        (
+            1,
+            ", smoothed",
+            ", after a Gaussian of one pixel in the plane, which discounts the thin series' noise",
+        ),
+        (0, "", ""),
+    ):
+        method = (
+            f"Real 5 mm to real 1 mm, the middle {len(middle)} slices of A042359{how}; -1000..1000 HU, range "
+            f"2000. Cubic spline: {errors['cubic', blur]:.2f} dB; this model: {errors['ours', blur]:.2f} dB."
+        )
+        yield score(f"Gain on a real pair{name}", errors["ours", blur] - errors["cubic", blur], "dB", method)
+
+
 def slice_scores(model, data, more_scans):
+    yield from real_pair_scores(model, more_scans)
     (series,) = open_cohort(more_scans / "train" / THIN_TEST_PATIENT)
     case = slice_case(series, SliceData())
     thick, thin = case.input.loaded(), case.reference.loaded()
@@ -94,6 +127,6 @@ def scores(model, data, more_scans):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--model", default="upscale", help="One for the plane, or one for across slices.")
-    arguments.add_argument("--scans", type=Path, help=f"The folder with train/{THIN_TEST_PATIENT}.")
+    arguments.add_argument("--scans", type=Path, help=f"The folder with train/{THIN_TEST_PATIENT} and test/.")
     options = arguments.parse_args()
     print_scores(scores(tl.load_model(options.model), options.data, options.scans))

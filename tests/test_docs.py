@@ -24,7 +24,7 @@ from tools import references
 
 DOCS = references.DOCS
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
-GUIDES = ["denoise", "upscale", "simulate", "nodules", "bones", "anatomy", "findings", "follow-up"]
+GUIDES = ["denoise", "sharpen", "upscale", "simulate", "nodules", "bones", "anatomy", "findings", "follow-up"]
 
 
 def test_the_cards_page_is_current():

@@ -16,6 +16,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 GUIDES = {
     "demo": "start",
     "denoise": "denoise",
+    "sharpen": "sharpen",
     "upscale": "upscale",
     "nodules": "nodules",
     "bones": "bones",
@@ -40,6 +41,7 @@ SECTIONS = {
     "Files": ["read", "write", "read_mask", "write_mask"],
     "Tasks": [
         "denoise",
+        "sharpen",
         "upscale",
         "simulate_dose",
         "find_nodules",

@@ -18,6 +18,7 @@ SECTIONS = {
     "nodules": "tasks:nodules",
     "bones": "tasks:bones",
     "denoise": "tasks:denoise",
+    "sharpen": "tasks:sharpen",
     "upscale": "tasks:upscale",
     "slices": "tasks:slices",
     "simulate": "tasks:simulate",

@@ -74,6 +74,12 @@ def denoise(inputs):
     return ladder.text(_against_slices(inputs, "RED-CNN", cost))
 
 
+def sharpen(inputs):
+    ladder, cost = _slicewise(inputs, "sharpen", "tl.sharpen(scan)", inputs.chest, 128)
+    plain = command_cost("denoise", inputs.chest.usual.path, inputs.out())
+    return ladder.text(_baseline("`tomolens denoise`", plain, cost))
+
+
 def simulate(inputs):
     ladder, cost = _slicewise(inputs, "simulate", "tl.simulate_dose(scan)", inputs.chest, 128)
     plain = command_cost("convert", inputs.chest.usual.path, inputs.out())

@@ -18,6 +18,7 @@ from tomolens.tasks.bones import Bones
 from tomolens.tasks.denoise import Denoise
 from tomolens.tasks.measure import Measure
 from tomolens.tasks.nodules import Nodules
+from tomolens.tasks.sharpen import Sharpen
 from tomolens.tasks.simulate import Simulate
 from tomolens.tasks.upscale import Upscale
 
@@ -55,11 +56,32 @@ def denoise(
     return Denoise(model, strength, like_dose).run(_checked(scan))
 
 
+def sharpen(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Scan:
+    """Make edges sharper on the same grid, without adding noise.
+
+    Args:
+        scan: The scan, which is not changed.
+        model: A method's name, a run's folder or a `Model`. By default it is the shipped sharpener.
+        strength: The share of the model's change to make, from 0, which keeps the input's values, to 1.
+
+    Returns:
+        The sharpened scan.
+
+    Raises:
+        TomolensError: The values are not HU, `strength` is out of range, or the model is no sharpener.
+
+    Example:
+        >>> sharp = tl.sharpen(tl.read("study/"))
+    """
+    return Sharpen(model, strength).run(_checked(scan))
+
+
 def upscale(
     scan: Scan,
     scale: int | None = None,
     slice_mm: float | None = None,
     model: ModelChoice | Sequence[ModelChoice] = None,
+    sharpen: bool = False,
 ) -> Scan:
     """Make pixels smaller, slices thinner, or both.
 
@@ -68,6 +90,7 @@ def upscale(
         scale: 2 or 4 times the rows and columns. It is 2 if `slice_mm` is not given either.
         slice_mm: The new slice thickness.
         model: A model in place of the default for its direction, or a list with one for each direction.
+        sharpen: First undo part of the scanner's blur, as `sharpen` does.
 
     Returns:
         The scan on a finer grid over the same extent.
@@ -79,7 +102,7 @@ def upscale(
     Example:
         >>> thin = tl.upscale(tl.read("study/"), slice_mm=1.0)
     """
-    return Upscale(model, scale, slice_mm).run(_checked(scan))
+    return Upscale(model, scale, slice_mm, sharpen).run(_checked(scan))
 
 
 def simulate_dose(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:

@@ -94,7 +94,7 @@ def test_pairs_that_do_not_line_up_are_refused(tmp_path, spoil, cause):
 def test_a_low_dose_scan_without_its_partner_is_refused(tmp_path):
     write_pairs(tmp_path, "p1", "p2")
     (tmp_path / "p2" / "full.nii").unlink()
-    with pytest.raises(tl.TomolensError, match="no full-dose partner"):
+    with pytest.raises(tl.TomolensError, match="no partner named full"):
         open_cohort(tmp_path)
 
 

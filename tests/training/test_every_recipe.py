@@ -10,14 +10,14 @@ from tomolens.datasets.cohort import open_cohort
 from tomolens.models.registry import METHODS
 from tomolens.models.runtime import OnnxFunction
 from tomolens.models.tiling import run_tiled
+from tomolens.studies.image_scores import makes_images
 from tomolens.tasks import task_data_for
 from tomolens.training.export import as_model, to_onnx
 from tomolens.training.learner import Learner, build_modules, launch
 from tomolens.training.recipe import RECIPES, load_recipe
 
 pytestmark = pytest.mark.usefixtures("offline_backbones")
-IMAGE_TASKS = ("denoise", "upscale", "upscale-slices")
-TRAINABLE = [name for name, method in METHODS.items() if not method.function and method.task in IMAGE_TASKS]
+TRAINABLE = [name for name, method in METHODS.items() if not method.function and makes_images(method.task)]
 WITH_PRESET = [name for name in TRAINABLE if "presets.small" in (RECIPES / f"{name}.toml").read_text()]
 
 

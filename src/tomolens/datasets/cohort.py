@@ -12,7 +12,7 @@ from tomolens.core.parallel import remember, track
 from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
-from tomolens.datasets.layout import Entry, find_entries
+from tomolens.datasets.layout import DOSES, Entry, Pairing, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
 from tomolens.datasets.patients import Subject, merged, patient_code, public_code, short_hash
 from tomolens.io.images.reader import ImageSlices
@@ -63,9 +63,9 @@ def data_paths(data: Data) -> list[Path]:
     return [expand_path(path) for path in ([data] if isinstance(data, str | Path) else data)]
 
 
-def open_cohort(data: Data) -> list[Series]:
+def open_cohort(data: Data, pairing: Pairing = DOSES) -> list[Series]:
     """Every series under one or more folders or CSV files. Only headers and a few slices are read."""
-    entries = [entry for path in data_paths(data) for entry in find_entries(path)]
+    entries = [entry for path in data_paths(data) for entry in find_entries(path, pairing=pairing)]
     return [series for _, series in open_entries(entries)]
 
 

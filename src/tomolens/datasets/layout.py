@@ -2,9 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tomolens.core.errors import TomolensError
 from tomolens.datasets.patients import public_code
@@ -18,10 +19,23 @@ SPLITS = {
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
     **dict.fromkeys(("test", "testing", "imagests"), "test"),
 }
-_DOSES = {
-    **dict.fromkeys(("low", "lowdose", "quarter", "qd", "ld", "ldct"), "low"),
-    **dict.fromkeys(("full", "fulldose", "normal", "high", "fd", "nd", "ndct"), "full"),
-}
+
+
+class Pairing(NamedTuple):
+    """The words in a path that name the two halves of a pair. The first of each is its column in a CSV."""
+
+    low: tuple[str, ...]
+    full: tuple[str, ...]
+
+    @property
+    def halves(self) -> dict[str, str]:
+        return dict.fromkeys(self.low, "low") | dict.fromkeys(self.full, "full")
+
+
+DOSES = Pairing(
+    ("low", "lowdose", "quarter", "qd", "ld", "ldct"),
+    ("full", "fulldose", "normal", "high", "fd", "nd", "ndct"),
+)
 _FILLER = {"dose", "images", "dicom", "data", "scans"}
 LABEL_WORDS = {"mask", "masks", "label", "labels", "seg", "segmentation"}
 _LABEL_FOLDER = re.compile(r"masks?|labels?(Tr|Ts)?|seg(mentations?)?", re.IGNORECASE)
@@ -61,13 +75,13 @@ class Entry:
         return path
 
 
-def find_entries(data: Path, may_be_empty: bool = False) -> list[Entry]:
+def find_entries(data: Path, may_be_empty: bool = False, pairing: Pairing = DOSES) -> list[Entry]:
     """The entries of a CSV, of a folder's `pairs.csv` or `scans.csv`, or of a folder tree."""
     if not data.exists():
         raise TomolensError(f"{data} does not exist.")
     if table := list_file(data):
-        return _read_list(table)
-    entries = _pair_doses([_locate(path, data) for path in _scan_paths(data)])
+        return _read_list(table, pairing)
+    entries = _pair_doses([_locate(path, data, pairing) for path in _scan_paths(data)], pairing)
     if not (entries or may_be_empty):
         raise TomolensError(f"{data} holds no scans.")
     return entries
@@ -123,15 +137,15 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", name.lower())
 
 
-def _read_list(table: Path) -> list[Entry]:
-    entries = []
+def _read_list(table: Path, pairing: Pairing) -> list[Entry]:
+    entries, first, second = [], pairing.low[0], pairing.full[0]
     for row in read_csv(table, required=("patient",)):
-        names = [row.get("low"), row.get("full") or row.get("scan"), row.get("mask")]
+        names = [row.get(first), row.get(second) or row.get("scan"), row.get("mask")]
         low, full, mask = (table.parent / name.replace("\\", "/") if name else None for name in names)
         if not (row["patient"] and (low or full)):
-            raise row.refusal("it needs a patient, and a path under low and full, or under scan.")
-        if {"low", "full"} <= row.keys() and not (row.get("scan") or (low and full)):
-            raise row.refusal("a pair needs both low and full. A lone scan goes under scan.")
+            raise row.refusal(f"it needs a patient, and a path under {first} and {second}, or under scan.")
+        if {first, second} <= row.keys() and not (row.get("scan") or (low and full)):
+            raise row.refusal(f"a pair needs both {first} and {second}. A lone scan goes under scan.")
         for path in (low, full, mask):
             if path and not path.exists():
                 raise row.refusal(f"{path} does not exist.")
@@ -180,19 +194,20 @@ class _Place:
     rest: tuple[str, ...]
 
 
-def _locate(path: Path, data: Path) -> _Place:
+def _locate(path: Path, data: Path, pairing: Pairing) -> _Place:
+    halves = pairing.halves
     above, own = data.absolute().parent.name, stem(data.resolve().name)
     parts = [stem(part) for part in path.relative_to(data).parts]
     # `--data test/L506` is still test data.
     split = next((SPLITS[p.lower()] for p in reversed([above, own, *parts]) if p.lower() in SPLITS), None)
     terms = [word for part in parts or [own] for word in words(part)]
-    dose = next((_DOSES[word] for word in reversed(terms) if word in _DOSES), None)
-    names = (_without_dose(part) for part in parts if part.lower() not in SPLITS)
+    dose = next((halves[word] for word in reversed(terms) if word in halves), None)
+    names = (_without_dose(part, halves) for part in parts if part.lower() not in SPLITS)
     patient = public_code("/".join([own, *parts])) or uid_in_name(path) or next(filter(None, names), own)
-    return _Place(path, patient, split, dose, tuple(word for word in terms if word not in _DOSES))
+    return _Place(path, patient, split, dose, tuple(word for word in terms if word not in halves))
 
 
-def _pair_doses(found: list[_Place]) -> list[Entry]:
+def _pair_doses(found: list[_Place], pairing: Pairing) -> list[Entry]:
     """Pairs paths that differ only in their dose, and then a patient's only two paths."""
     entries, waiting = [], found
     for by_whole_path in (True, False):
@@ -209,13 +224,15 @@ def _pair_doses(found: list[_Place]) -> list[Entry]:
     has_pairs = bool(entries)
     for item in waiting:
         if has_pairs and item.dose == "low":
-            raise TomolensError(f"{item.path} has no full-dose partner, though other scans are paired.")
+            raise TomolensError(
+                f"{item.path} has no partner named {pairing.full[0]}, though other scans are paired."
+            )
         low, full = (item.path, None) if item.dose == "low" else (None, item.path)
         entries.append(Entry(item.patient, item.split, low, full))
     return entries
 
 
-def _without_dose(name: str) -> str:
+def _without_dose(name: str, halves: Iterable[str]) -> str:
     """`anna_low` and `anna_full` are both `anna`, and `Full Dose` names nobody."""
     pieces = re.split(r"([\W_]+)", name)
-    return "".join(piece for piece in pieces if piece.lower() not in {*_DOSES, *_FILLER}).strip(" _-.")
+    return "".join(piece for piece in pieces if piece.lower() not in {*halves, *_FILLER}).strip(" _-.")

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tomolens.networks.base import gaussian
-from tomolens.networks.gated_unet import GatedUNet
+from tomolens.networks.gated_unet import GatedUNet, polyphase_high_pass
 
 
 class Denoiser(GatedUNet):
@@ -29,7 +29,7 @@ class Denoiser(GatedUNet):
         super().__init__(8, 4, widths, blocks)
         # The noise estimate and the low-pass add their own reach.
         self.halo = 2 * self.reach + 32
-        self.register_buffer("high_pass", _polyphase_high_pass(), persistent=False)
+        self.register_buffer("high_pass", polyphase_high_pass(), persistent=False)
         self.register_buffer(
             "low_pass", gaussian(keep_sigma / 2, 5).sum(0).view(1, 1, 1, -1), persistent=False
         )
@@ -59,10 +59,3 @@ class Denoiser(GatedUNet):
             (mean - F.avg_pool2d(mean, 5, 1, 2, count_include_pad=False)) / (2 * noise_hu + 5),
         ]
         return torch.cat([6 * torch.tanh(detail / 6), *context], 1), noise_hu
-
-
-def _polyphase_high_pass() -> Tensor:
-    """(4, 1, 8, 8): with stride 2, a full-resolution high-pass whose four phases become channels."""
-    kernel = -gaussian(2.0, 3)
-    kernel[3, 3] += 1
-    return torch.stack([F.pad(kernel, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)])[:, None]

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tomolens.networks.base import Network, conv, zeroed
+from tomolens.networks.base import Network, conv, gaussian, zeroed
 
 
 class GatedUNet(Network):
@@ -62,3 +62,14 @@ class _GatedMerge(nn.Module):
         fine = fine * F.interpolate(torch.sigmoid(self.gate(coarse)), scale_factor=2.0)
         merged = fine + F.interpolate(self.shift(coarse), scale_factor=2.0)
         return merged + F.relu(self.mix(merged))
+
+
+def polyphase_high_pass() -> Tensor:
+    """(4, 1, 8, 8): with stride 2, a full-resolution high-pass whose four phases become channels."""
+    kernel = -gaussian(2.0, 3)
+    kernel[3, 3] += 1
+    return torch.stack([F.pad(kernel, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)])[:, None]
+
+
+def mean_around(image: Tensor, size: int) -> Tensor:
+    return F.avg_pool2d(image, size, 1, size // 2, count_include_pad=False)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from tomolens.networks.gated_unet import GatedUNet
+from tomolens.networks.gated_unet import GatedUNet, mean_around
 
 _PARTS = 4
 
@@ -24,8 +24,8 @@ class PixelUpscaler(GatedUNet):
 
     def forward(self, hu: Tensor) -> Tensor:
         with torch.autocast(hu.device.type, enabled=False):
-            detail = hu - _blurred(hu, 3)
-            contrast_hu = _blurred(detail.abs(), 5) + 10
+            detail = hu - mean_around(hu, 3)
+            contrast_hu = mean_around(detail.abs(), 5) + 10
             features = [detail / contrast_hu, torch.log(contrast_hu / 50), hu / 500, *_tissue_levels(hu)]
         parts = self.trunk(torch.cat(features, 1)) * contrast_hu
         return F.pixel_shuffle(hu + parts - parts.mean(1, keepdim=True), _PARTS)
@@ -47,17 +47,13 @@ class SliceUpscaler(GatedUNet):
         with torch.autocast(hu.device.type, enabled=False):
             middle = hu[:, 2:3]
             changes = torch.cat([hu[:, :2], hu[:, 3:]], 1) - middle
-            contrast_hu = _blurred(changes[:, 1:3].abs().mean(1, keepdim=True), 5) + 20
-            detail = (middle - _blurred(middle, 5)) / contrast_hu
+            contrast_hu = mean_around(changes[:, 1:3].abs().mean(1, keepdim=True), 5) + 20
+            detail = (middle - mean_around(middle, 5)) / contrast_hu
             features = [changes / contrast_hu, detail, torch.log(contrast_hu / 80), middle / 500]
             features.append(torch.tanh(middle / 200))
         # At half resolution the network sees further, and what moves between slices moves far.
         parts = F.pixel_shuffle(self.trunk(F.pixel_unshuffle(torch.cat(features, 1), 2)), 2) * contrast_hu
         return middle + parts - parts.mean(1, keepdim=True)
-
-
-def _blurred(image: Tensor, size: int) -> Tensor:
-    return F.avg_pool2d(image, size, 1, size // 2, count_include_pad=False)
 
 
 def _tissue_levels(hu: Tensor) -> list[Tensor]:

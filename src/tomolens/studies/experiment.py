@@ -14,7 +14,7 @@ from tomolens.io.output import write_atomically
 from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block
 from tomolens.report.results import write_results
-from tomolens.tasks import task_data_for
+from tomolens.tasks import TASKS, task_data_for
 from tomolens.training.recipe import Recipe, load_recipe
 from tomolens.training.run_folder import RunFolder
 
@@ -55,10 +55,8 @@ class Experiment:
         """Train, resume or just load the run. Equal recipes share one run, whatever their labels."""
         from tomolens.training.train import train
 
-        # Named by what decides the result, so that a changed setting can never meet a stale run.
-        identity = str([recipe.portable(), [subject.fingerprint for subject in self.cohort]])
-        name = f"{re.sub(r'[^a-z0-9]+', '-', recipe.method)}-{short_hash(identity.encode())[:8]}"
-        folder = RunFolder(self.out / "runs" / name)
+        folder = self._folder(recipe)
+        name = folder.path.name
         write_atomically(self.out / _MARKER, b'{"format_version": 1}\n')
         record = folder.record()
         if record is None or record.status == "unfinished":
@@ -73,6 +71,19 @@ class Experiment:
         elif record.status != "finished":
             return RunResult(record.status, message=record.message)
         return RunResult("finished", Model.from_folder(folder.path), f"runs/{name}", folder)
+
+    def _folder(self, recipe: Recipe) -> RunFolder:
+        """Named by what decides the result, so that a changed setting can never meet a stale run."""
+        stem, fingerprints = (
+            re.sub(r"[^a-z0-9]+", "-", recipe.method),
+            [one.fingerprint for one in self.cohort],
+        )
+        # An earlier release may have had the method under another task, which is part of the name.
+        identities = [
+            str([recipe.portable() | {"task": task}, fingerprints]) for task in (recipe.task, *TASKS)
+        ]
+        paths = [self.out / "runs" / f"{stem}-{short_hash(one.encode())[:8]}" for one in identities]
+        return RunFolder(next((path for path in paths if path.exists()), paths[0]))
 
     def finish(self, title: str, blocks: Sequence[Block]) -> None:
         from tomolens.datasets.cache import release_files

@@ -14,6 +14,7 @@ from tomolens.tasks.bones import Bones
 from tomolens.tasks.denoise import Denoise
 from tomolens.tasks.measure import Measure
 from tomolens.tasks.nodules import Nodules
+from tomolens.tasks.sharpen import Sharpen
 from tomolens.tasks.simulate import Simulate
 from tomolens.tasks.upscale import Upscale
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _ROWS = (
     Task("denoise", "Denoising", Denoise, SOFT_TISSUE, training={"denoise": "denoise.patches:DENOISE"}),
+    Task("sharpen", "Sharpening", Sharpen, SOFT_TISSUE, training={"sharpen": "sharpen.patches:SHARPEN"}),
     Task(
         "upscale",
         "Upscaling",

@@ -11,6 +11,7 @@ import numpy as np
 from tomolens.core.padding import without_padding
 from tomolens.core.scan import Scan
 from tomolens.datasets.cohort import Case, Data, Series, open_cohort
+from tomolens.datasets.layout import DOSES, Pairing
 from tomolens.datasets.sampling import DataSettings, Sampler, chosen_slices
 from tomolens.datasets.splits import Split, patients_of
 from tomolens.metrics.conventions import Convention
@@ -30,6 +31,7 @@ class ImageTaskData(TaskData):
     baseline: The answer without a model, on the reference's grid.
     convention: How that answer is scored by default.
     suitable: The series of a cohort that the task can learn from.
+    pairing: How the data names an input and its real reference.
     """
 
     settings: type[DataSettings]
@@ -40,9 +42,10 @@ class ImageTaskData(TaskData):
     baseline_name: str
     convention: Convention
     suitable: Callable[[list[Series], Any], list[Series]] = lambda cohort, _: cohort
+    pairing: Pairing = DOSES
 
     def open(self, data: Data) -> list[Series]:
-        return open_cohort(data)
+        return open_cohort(data, self.pairing)
 
     def usable(self, cohort: list[Series], settings: Any) -> list[Series]:
         return self.suitable(cohort, settings)

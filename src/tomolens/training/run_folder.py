@@ -107,7 +107,8 @@ class RunFolder:
 
     def begin(self, wanted: RunRecord) -> None:
         """Start or resume, now that the data is known to be usable. An earlier model stays meanwhile."""
-        if self.record() != wanted:
+        found = self.record()
+        if not found or found.status != "unfinished" or _differences(found, wanted):
             self.checkpoint.unlink(missing_ok=True)
         self.save(wanted)
 
@@ -118,5 +119,7 @@ class RunFolder:
 
 
 def _differences(found: RunRecord, wanted: RunRecord) -> list[str]:
-    keys = [key for key in found.recipe | wanted.recipe if found.recipe.get(key) != wanted.recipe.get(key)]
+    # The task follows from the method, which a release may move to another.
+    keys = [key for key in found.recipe | wanted.recipe if key != "task"]
+    keys = [key for key in keys if found.recipe.get(key) != wanted.recipe.get(key)]
     return keys + ["its scans"] * (found.data != wanted.data)

@@ -34,7 +34,7 @@ def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> l
     for key, values in _STUDIES.items():
         recipes = variants(experiment, "srcnn", key, values)
         outcomes = {label: experiment.run(label, recipe) for label, recipe in recipes.items()}
-        notes = [f"Preset: {base.preset or 'paper'}. At one size, Bicubic is the input itself."]
+        notes = [f"Preset: {base.preset or 'paper'}."]
         sweeps.append(
             Sweep(key, values, outcomes, evaluate(finished(outcomes), test, scoring, base.data, notes))
         )

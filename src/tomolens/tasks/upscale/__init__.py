@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from annotated_types import Interval
 
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     ModelsOption = ModelChoice | Sequence[ModelChoice]
 else:
     ModelsOption = Annotated[
-        tuple[str, ...], Option("M", "A method's name or a run's folder: one for pixels, one for slices.")
+        tuple[str, ...],
+        Option("M", "A method's name or a run's folder: one each for pixels, slices and sharpening."),
     ]
 
 
@@ -35,6 +36,12 @@ class Upscale(ImageJob):
         None
     )
 
+    sharpen: Annotated[bool, Option("", "First undo part of the scanner's blur, as `sharpen` does.")] = False
+
+    def settings(self) -> dict[str, Any]:
+        # Named only where it is set, since the name of a batch's results is made from the settings.
+        return super().settings() | {"sharpen": self.sharpen or None}
+
     @property
     def slicewise(self) -> bool:
         return self.slice_mm is None
@@ -42,9 +49,9 @@ class Upscale(ImageJob):
     def models(self) -> "list[Model]":
         from tomolens.tasks.upscale.inference import upscalers
 
-        return list(upscalers(self.scale, self.slice_mm, self.model).values())
+        return list(upscalers(self.scale, self.slice_mm, self.model, self.sharpen).values())
 
     def __call__(self, scan: "Scan") -> "Scan":
         from tomolens.tasks.upscale.inference import upscale
 
-        return upscale(scan, self.scale, self.slice_mm, self.model)
+        return upscale(scan, self.scale, self.slice_mm, self.model, self.sharpen)

@@ -14,8 +14,9 @@ from tomolens.core.scan import Derivation, Scan
 from tomolens.core.units import require_hu
 from tomolens.models.loading import ModelChoice, load_model
 from tomolens.models.runtime import Model
+from tomolens.tasks.sharpen import Sharpen
 
-PIXELS, SLICES = "upscale", "upscale-slices"
+PIXELS, SLICES, EDGES = "upscale", "upscale-slices", "sharpen"
 # The most that Tomolens itself reads.
 MAX_SIDE = 2048
 
@@ -25,16 +26,19 @@ def upscale(
     scale: int | None = None,
     slice_mm: float | None = None,
     model: ModelChoice | Sequence[ModelChoice] = None,
+    sharpen: bool = False,
 ) -> Scan:
     """The scan on a finer grid over the same extent, computed as its slices are asked for."""
-    models = upscalers(scale, slice_mm, model)
+    models = upscalers(scale, slice_mm, model, sharpen)
     require_hu(scan)
 
     def process(slices: Scan) -> Scan:
+        if sharpen:
+            slices = Sharpen(models[EDGES])(slices)
         if slice_mm is not None:
             from tomolens.tasks.upscale.slice_interpolation import interpolate_slices
 
-            # First, while the slices are still small.
+            # Before enlarging, while the slices are still small.
             slices = interpolate_slices(slices, slice_mm, models[SLICES])
         return enlarge(slices, scale or 2, models[PIXELS]) if PIXELS in models else slices
 
@@ -42,7 +46,10 @@ def upscale(
 
 
 def upscalers(
-    scale: int | None, slice_mm: float | None, model: ModelChoice | Sequence[ModelChoice]
+    scale: int | None,
+    slice_mm: float | None,
+    model: ModelChoice | Sequence[ModelChoice],
+    sharpen: bool = False,
 ) -> dict[str, Model]:
     """By task, the models that `upscale` would use."""
     if scale not in (None, 2, 4):
@@ -50,13 +57,19 @@ def upscalers(
     tasks = [SLICES] * (slice_mm is not None) + [PIXELS] * (scale is not None or slice_mm is None)
     choices = [model] if model is None or isinstance(model, str | Path | Model) else model
     given = [load_model(choice) for choice in choices if choice is not None]
+    tasks += [EDGES] * sharpen
+    by_task = {}
     for chosen in given:
-        if chosen.task not in tasks:
-            needs = {PIXELS: "needs `scale`", SLICES: "needs `slice_mm`"}.get(chosen.task, "is no upscaler")
+        # Without `sharpen`, a sharpener such as SRCNN serves the plane, after bicubic enlargement.
+        task = PIXELS if chosen.task == EDGES and not sharpen else chosen.task
+        if task not in tasks:
+            needs = {PIXELS: "needs `scale`", SLICES: "needs `slice_mm`"}.get(task, "is no upscaler")
             raise TomolensError(f"The model {chosen.name} {needs}: its task is {chosen.task}.")
-    by_task = {chosen.task: chosen for chosen in given}
-    if len(by_task) < len(given):
-        raise TomolensError("Give at most one model for the plane, and one for across slices.")
+        if task in by_task:
+            raise TomolensError(
+                "Give at most one model for the plane, one across slices, and one to sharpen."
+            )
+        by_task[task] = chosen
     return {task: by_task.get(task) or load_model(None, task) for task in tasks}
 
 

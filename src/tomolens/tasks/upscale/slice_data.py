@@ -1,9 +1,12 @@
 """Thick-to-thin data: thin scans as targets, and their slab means as inputs."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field
+from scipy import ndimage
+from scipy.interpolate import CubicSpline
 
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
@@ -22,19 +25,30 @@ from tomolens.training.image_data import ImageTaskData
 
 # A network sees this many thick slices, and splits the middle one into this many.
 CONTEXT, PARTS = 5, 4
+# The thicknesses that scanners offer, each as often as it is drawn.
+_THICK_MM = (2.5, 3.0, 4.0, 5.0, 5.0, 5.0, 5.0)
+# How far a real slice profile's shoulders slope, as a Gaussian's deviation over the slice's thickness.
+_ROUNDEST = 0.22
+_WIDEST_OVERLAP, _END_SHARE, _STRONGEST_KERNEL, _MOST_NOISE_HU = 1.7, 0.06, 2.0, 50.0
 
 
 class SliceData(DataSettings):
     """Attributes:
     thinnest_mm: Scans whose slices lie further apart than this are not used.
     overlap: The share of patches whose slices overlap their neighbours, as many reconstructions' do.
+    varied: The share of patches with another thickness, a real scanner's rounded slice profile, or another
+        kernel. The others are plain means of four slices.
     """
 
     thinnest_mm: float = Field(default=1.6, gt=0)
     overlap: float = Field(default=0.0, ge=0, le=1)
+    varied: float = Field(default=0.0, ge=0, le=1)
 
     def input_range(self, targets: ScanRange) -> ScanRange:
-        return targets.model_copy(update={"thickness_mm": tuple(PARTS * mm for mm in targets.thickness_mm)})
+        thickness_mm = [PARTS * mm for mm in targets.thickness_mm]
+        if self.varied:
+            thickness_mm = [min(*thickness_mm, *_THICK_MM), max(*thickness_mm, *_THICK_MM)]
+        return targets.model_copy(update={"thickness_mm": tuple(thickness_mm)})
 
 
 def thin_series(cohort: list[Series], settings: SliceData) -> list[Series]:
@@ -76,29 +90,69 @@ class ThinPatches:
             raise TomolensError("Thick-to-thin training needs whole scans: drop data.slices and its like.")
         self.settings = settings
         self.stacks = [anatomy_stack(series, list(range(len(series.best))), cache) for series in cohort]
+        self.gaps_mm = [series.best.geometry.spacing_mm[0] for series in cohort]
         self.slices = sum(map(len, self.stacks))
         self.description = f"{self.slices} thin slices, averaged to thick"
 
     def batch(self, rng: np.random.Generator, size: int) -> Sample:
-        chosen = rng.choice(len(self.stacks), size, p=[len(stack) / self.slices for stack in self.stacks])
+        lengths_mm = np.multiply([len(stack) for stack in self.stacks], self.gaps_mm)
+        chosen = rng.choice(len(self.stacks), size, p=lengths_mm / lengths_mm.sum())
         return stack_samples([self._sample(int(number), rng) for number in chosen])
 
     def _sample(self, number: int, rng: np.random.Generator) -> Sample:
-        settings = self.settings
-        volume: Array = self.stacks[number].patch(rng, settings.patch, CONTEXT * PARTS + 2)[:, 0]
-        spill = np.float32(rng.uniform(0.1, 0.33) if rng.random() < settings.overlap else 0)
-        volume = (
-            volume[1:-1] + spill * (volume[2:] + volume[:-2] - 2 * volume[1:-1]) if spill else volume[1:-1]
-        )
+        settings, stack = self.settings, self.stacks[number]
+        is_varied = rng.random() < settings.varied
+        ratio = round(rng.choice(_THICK_MM) / self.gaps_mm[number]) if is_varied else PARTS
+        ratio = int(np.clip(ratio, 2, len(stack) // CONTEXT))
+        margin = min(ratio // 2 + 1, (len(stack) - CONTEXT * ratio) // 2)
+        # Most of a body hardly changes from slice to slice, and teaches little.
+        volumes = [stack.patch(rng, settings.patch, CONTEXT * ratio + 2 * margin)[:, 0] for _ in range(2)]
+        volume: Array = max(volumes, key=lambda one: np.abs(one[2 * ratio] - one[-2 * ratio]).mean())
         if settings.flips:
             volume = Turn(int(rng.integers(8)))(volume[:: rng.choice([-1, 1])])
-        slabs = volume.reshape(CONTEXT, PARTS, *volume.shape[1:])
-        thick = slabs.mean(axis=1)
+        width = rng.uniform(1.1, _WIDEST_OVERLAP) if rng.random() < settings.overlap else 1.0
+        roundness = rng.uniform(0, _ROUNDEST) if is_varied else 0.0
+        weights = np.vstack([_profiles(ratio, margin, width, roundness), _parts(ratio, margin)])
+        planes = np.tensordot(weights.astype(np.float32), volume, 1)
+        if is_varied and rng.random() < 0.4:
+            planes = _with_sharper_kernel(planes, rng)
+        thick = planes[:CONTEXT]
         # The first and last slices of a scan have no neighbours, and get copies of themselves.
-        if rng.random() < 0.06:
+        if rng.random() < _END_SHARE:
             edge = rng.integers(1, 3)
             thick = thick[np.clip(range(CONTEXT), *((edge, 4) if rng.random() < 0.5 else (0, 4 - edge)))]
-        return {"input": thick, "target": slabs[CONTEXT // 2]}
+        return {"input": thick, "target": planes[CONTEXT:]}
+
+
+def _profiles(ratio: int, margin: int, width: float, roundness: float) -> Array:
+    """(thick slice, thin slice) weights. `width` and `roundness` are shares of the thick slices' spacing."""
+    places = np.arange(CONTEXT * ratio + 2 * margin) + 0.5 - margin
+    apart = np.abs(places - (np.arange(CONTEXT)[:, None] + 0.5) * ratio)
+    weights = np.clip(width * ratio / 2 + 0.5 - apart, 0, 1)
+    if roundness:
+        weights = ndimage.gaussian_filter1d(weights, roundness * ratio, mode="constant")
+    return weights / weights.sum(1, keepdims=True)
+
+
+@lru_cache
+def _parts(ratio: int, margin: int) -> Array:
+    """(part, thin slice) weights that divide the middle thick slice, through a spline of the running sum."""
+    count = CONTEXT * ratio + 2 * margin
+    running_sum = CubicSpline(np.arange(count + 1), np.tri(count + 1, count, -1))
+    edges = margin + ratio * (CONTEXT // 2 + np.arange(PARTS + 1) / PARTS)
+    return np.diff(running_sum(edges), axis=0) * PARTS / ratio
+
+
+def _with_sharper_kernel(planes: Hu, rng: np.random.Generator) -> Hu:
+    """With the edge enhancement and the noise of a lung kernel, which few thin training scans have."""
+    detail = planes - ndimage.gaussian_filter(planes, (0, 1, 1), radius=(0, 2, 2))
+    planes = planes + detail * np.float32(rng.uniform(0, _STRONGEST_KERNEL))
+    # Noise that the network cannot divide goes into each part alike, so that it does not rule the loss.
+    noise = rng.standard_normal((CONTEXT, *planes.shape[1:]), np.float32)
+    noise *= np.float32(_MOST_NOISE_HU * rng.random() ** 2)
+    planes[:CONTEXT] += noise
+    planes[CONTEXT:] += noise[CONTEXT // 2]
+    return planes
 
 
 def _interpolate_case(model: Model, case: Case) -> Scan:

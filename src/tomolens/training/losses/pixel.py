@@ -45,6 +45,13 @@ class Charbonnier(_PixelLoss):
         return torch.sqrt(error.square() + self.epsilon**2)
 
 
+class Smoothed(Charbonnier):
+    """Of the error after a 3x3 mean in the plane, in which a noisy target's noise counts for little."""
+
+    def cost(self, error: Tensor, step: Pass) -> Tensor:
+        return super().cost(nn.functional.avg_pool2d(error, 3, 1, 1), step)
+
+
 class Levelled(_PixelLoss):
     """Squared error relative to each patch's `error_hu`, so that the noisiest patches do not rule."""
 
@@ -57,7 +64,7 @@ class Levelled(_PixelLoss):
 
 
 class LostContrast(nn.Module):
-    """The squared share of a faint lesion's contrast that is lost: its twin's output less the original's.
+    """The squared share of a faint lesion's contrast that is lost, between two paired patches' outputs.
 
     Squared error alone gladly trades a faint lesion for a smoother background. The loss fades where the
     noise is well above `noise_hu`, as such a lesion is then lost in the input already.
