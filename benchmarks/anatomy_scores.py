@@ -14,10 +14,11 @@ from benchmarks.anatomy_labels import Atlas, Case
 from benchmarks.anatomy_registration import carry_over
 from benchmarks.anatomy_relabelling import SPINE, VOXEL_ML, within
 from benchmarks.harness import heading, parser, print_scores, row, score
-from benchmarks.nodule_scores import held_out_scans
 from benchmarks.scans import public_patients
 from tomolens.core.padding import PADDING_HU
 from tomolens.core.regions import closed, erode, opened
+from tomolens.datasets.label_tables import read_annotations
+from tomolens.datasets.labelled import open_labelled
 from tomolens.datasets.patients import patient_code
 from tomolens.tasks.anatomy.inference import label_grid, label_scan
 from tomolens.tasks.anatomy.label_files import read_labels
@@ -31,7 +32,8 @@ PHANTOMS = [f"phantom-{name}" for name in ("chest", "trunk", "spine")]
 DISCLOSURE = (
     "Its labels are model-labelled: two scans by TotalSegmentator, and the rest by registration, rules, a "
     "search for fissures and earlier rounds of this network, corrected by a model that looked at them. "
-    "It also learned from three generated phantoms, and from no scan of a head."
+    "It also learned from three generated phantoms, and from no scan of a head. The labelled abdomen "
+    "guided the schedule of round 4."
 )
 CREDIT = "The labels of LIDC-IDRI-0001 are from the DiffDRR package (MIT), apparently by TotalSegmentator."
 
@@ -64,6 +66,16 @@ def lobe_scores(model, data, scans):
             f"The {len(sure)} of {len(places)} random points in those lungs that are not called uncertain.",
         ),
     ]
+
+
+def tumour_scores(model, data, scans):
+    shares = []
+    for folder in sorted((scans / "test").glob("QIN-*")):
+        scan = tl.read(folder)
+        tumour = tl.read_mask(data / "nodules" / "tumours" / f"{folder.name}.nii.gz", scan).labels > 0
+        shares.append(label_scan(scan, model).lungs(scan.geometry)[tumour].mean())
+    method = f"The lower of {len(shares)} lung cancers in QIN test scans, as outlined by the QIN challenge."
+    return [score("Tumour within the lungs", 100 * min(shares), "%", method)]
 
 
 def skeleton_scores(trial, data):
@@ -160,11 +172,11 @@ def field_scores(model, data, scans):
             if (np.linalg.norm(places_mm - one.position_mm, axis=1) < one.diameter_mm / 2).any()
         ]
 
-    again = [
-        bool(found(narrow_field(scan, nodule.position_mm), [nodule]))
-        for scan, annotations, _ in held_out_scans(data, scans)
-        for nodule in found(scan, [one for one in annotations if one.counts])
-    ]
+    listed, again = read_annotations(data / "nodules" / "luna16" / "annotations.csv", True), []
+    for series in open_labelled([data / "scans" / "chest-LIDC-IDRI-0001", *(scans / "test").glob("LIDC-*")]):
+        scan = series.loaded()
+        for nodule in found(scan, listed.get(series.uid, [])):
+            again.append(bool(found(narrow_field(scan, nodule.position_mm), [nodule])))
     method = (
         "LUNA16's nodules that are found in five whole LIDC-IDRI test scans, each in a field cut from its "
         f"scan, {OFF_CENTRE_MM} mm off centre. The model trained on the anatomy of one of the five."
@@ -175,6 +187,7 @@ def field_scores(model, data, scans):
 def all_scores(model, trial, data, scans):
     return [
         *lobe_scores(model, data, scans),
+        *tumour_scores(model, data, scans),
         *(skeleton_scores(trial, data) if trial else ()),
         *vessel_scores(model, data, scans),
         *field_scores(model, data, scans),

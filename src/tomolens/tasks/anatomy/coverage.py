@@ -79,7 +79,7 @@ def coverage_of(anatomy: Anatomy, tissue: Tissue, hidden: Mask | None = None) ->
     if tissue == "lung":
         dense = anatomy.inside("lung") & (grid.hu > _DENSE_HU)
         dense = opened(dense, reach(_DENSE_RADIUS_MM, grid.geometry.spacing_mm))
-        dense_ml = np.count_nonzero(dense) * anatomy.voxel_ml
+        dense_ml = float(np.count_nonzero(dense) * anatomy.voxel_ml)
         if airless := sizes(anatomy.labels[dense], anatomy.voxel_ml, _LEAST_DENSE_ML, "ml"):
             notes.append(f"Part of {airless} is so dense that a lesion within it may not show.")
     return Coverage(tuple(notes), whole, dense_ml)

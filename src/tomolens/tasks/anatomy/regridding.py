@@ -32,7 +32,7 @@ class Regridding:
 
     def volume(self, plane: Callable[[int], Array], dtype: type) -> Array:
         """All of the target's slices, each from `plane`."""
-        result = np.empty(self.target.shape, dtype)
+        result: Array = np.empty(self.target.shape, dtype)
         for index, values in enumerate(ordered_map(plane, range(len(result)))):
             result[index] = values
         return result

@@ -78,11 +78,11 @@ def narrow_field(hu: Hu, labels: Array, voxel_mm: Array, rng: np.random.Generato
 def crop(hu: Hu, labels: Array, _: Array, rng: np.random.Generator) -> None:
     """A few slices, or a small box, followed by the air that inference pads it with. Changes `labels` too."""
     slices, rows, columns = hu.shape
-    beyond = [np.s_[rng.integers(4, slices) :]]
+    beyond: list[Box] = [(slice(rng.integers(4, slices), None),)]
     if rng.random() < 0.5:
         beyond += [
             np.s_[:, rng.integers(rows // 2, rows) :],
-            np.s_[..., rng.integers(columns // 2, columns) :],
+            np.s_[:, :, rng.integers(columns // 2, columns) :],
         ]
     for part in beyond:
         hu[part], labels[part] = AIR_HU, 0

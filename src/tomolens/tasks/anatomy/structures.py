@@ -61,10 +61,8 @@ def is_bone(name: str) -> bool:
 
 def grouped(labels: Array, names: Mapping[int, str]) -> Array:
     """A label map with any names, renumbered as in `TRAINING_NAMES`."""
-    table = np.zeros(max(int(labels.max()), *names) + 1, np.uint8)
-    for label, name in names.items():
-        table[label] = LABELS.get(group_of(name) or "", 0)
-    return table[labels]
+    groups = (group_of(names.get(label, "")) for label in range(int(labels.max()) + 1))
+    return np.array([LABELS.get(group or "", 0) for group in groups], np.uint8)[labels]
 
 
 def lookup(*names: str) -> Array:
