@@ -21,6 +21,7 @@ GUIDES = {
     "nodules": "nodules",
     "bones": "bones",
     "measure": "findings",
+    "anatomy": "anatomy",
     "view": "viewer",
     "simulate": "simulate",
     "models": "cards",
