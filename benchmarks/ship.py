@@ -22,7 +22,8 @@ from tomolens.training.run_folder import WEIGHTS_FILE
 # Each has `ship(model, options)`, which gives the fields of the card that its test figures change.
 SCORES = {
     "nodules": "nodule_scores",
-    "nodule-outline": "nodule_scores",
+    "nodule-masses": "nodule_masses",
+    "nodule-outline": "nodule_volumes",
     "nodule-patches": "patch_scores",
     "bones": "bone_scores",
     "anatomy": "anatomy_scores",

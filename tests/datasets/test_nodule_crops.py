@@ -16,6 +16,16 @@ def save_crops(folder, mask=MASK, row=("n", "test", "LIDC-IDRI-0901", 0.7, 2)):
     return folder
 
 
+@pytest.mark.parametrize(("stated", "has_line"), [(1.0, False), (1 / 1.4, True)])
+def test_masks_much_larger_than_their_stated_diameters_lose_the_drawn_line(tmp_path, stated, has_line):
+    mask = np.zeros(MASK.shape, bool)
+    mask[2, 5:11, 5:11] = True
+    save_crops(tmp_path, mask)
+    row = ("n", "test", "p1", 1, 1, np.cbrt(6 / np.pi * 36 * stated))
+    save_table(tmp_path / "crops.csv", "name,split,patient_id,pixel_mm,slice_mm,diameter_mm", row)
+    assert open_crops(tmp_path)[0].outline.sum() == (16 if has_line else 36)
+
+
 def test_a_luna16_scan_stays_on_the_side_of_its_patients_crops(tmp_path):
     uids = [save_luna16_scan(tmp_path / "luna16", number, small_scan(number)) for number in (1, 2)]
     crops = save_crops(tmp_path / "crops")

@@ -37,6 +37,8 @@ def test_outliners_are_compared_on_the_test_crops(crops, tmp_path):
     result = evaluate([threshold("halfway", -400), threshold("loose", -780)], crops, tmp_path / "out")
     assert [row["Patient"] for row in result["crops"][:3]] == ["p3", "p4", "p5"]
     assert result["summary"][0]["Mean Dice"] > 0.9 and result["differences"][0]["High"] < -0.1
+    halfway, loose = result["volumes"][0], result["volumes"][-1]
+    assert halfway["Median error (%)"] < 25 < loose["Bias (%)"] and halfway["Repeatability (%)"] > 0
     assert (tmp_path / "out" / "outlines.png").exists() and (tmp_path / "out" / "report.html").exists()
 
 

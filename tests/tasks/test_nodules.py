@@ -7,9 +7,8 @@ import pytest
 
 import tomolens as tl
 from tomolens.core.geometry import Geometry
-from tomolens.core.regions import Region
+from tomolens.tasks.nodules import Nodules
 from tomolens.tasks.nodules.phantom import NODULES, chest_phantom
-from tomolens.tasks.nodules.types import type_of
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +29,7 @@ def test_both_nodules_are_found_once_and_measured(found):
     for annotation, side in zip(NODULES, ("right", "left"), strict=True):
         finding = nearest(found, annotation.position_mm)
         assert finding.position_mm == pytest.approx(annotation.position_mm, abs=2)
-        assert finding.diameter_mm == pytest.approx(annotation.diameter_mm, abs=2.5)
+        assert finding.diameter_mm == pytest.approx(annotation.diameter_mm, abs=1.5)
         assert (finding.side, finding.type) == (side, "solid")
         assert (
             sum(np.allclose(one.position_mm, annotation.position_mm, atol=7) for one in found.findings) == 1
@@ -43,7 +42,9 @@ def test_the_order_in_which_a_file_stores_its_axes_changes_nothing(chest, found)
     affine[:3, 3] = chest.geometry.to_patient(np.subtract(chest.geometry.shape, 1) * (1, 0, 1))
     affine[:3, :3] *= (-1, 1, -1)
     values = np.ascontiguousarray(chest.hu[::-1, :, ::-1].transpose(2, 1, 0))
-    turned = tl.find_nodules(tl.Scan(Geometry.from_affine(values.shape, affine[:, [2, 1, 0, 3]]), values))
+    turned = tl.find_nodules(
+        tl.Scan(Geometry.from_affine(values.shape, affine[:, [2, 1, 0, 3]], space="LPS"), values)
+    )
     for one, other in zip(found.findings, turned.findings, strict=True):
         assert other.position_mm == pytest.approx(one.position_mm, abs=0.2)
         assert (other.side, other.score) == (one.side, pytest.approx(one.score, abs=0.01))
@@ -84,13 +85,27 @@ def test_bad_options_are_refused(chest, options, cause):
 
 
 @pytest.mark.parametrize(
-    ("rim_hu", "core_hu", "expected"),
-    [(0, 0, "solid"), (-620, 0, "part-solid"), (-620, -620, "ground-glass")],
+    ("centre_mm", "diameter_mm", "cavity_mm"),
+    [((-75, 10, 0), 50, 0), ((-80, 10, 0), 40, 24), ((-112, 15, 0), 36, 0)],
 )
-def test_types(rim_hu, core_hu, expected):
-    radii = np.linalg.norm(np.indices((25, 25, 25)) - 12, axis=0)
-    scan = tl.Scan.from_array(np.select([radii < 5.5, radii < 10], [core_hu, rim_hu], -850), (1, 1, 1))
-    assert type_of(scan, Region.around(radii < 10)) == expected
+def test_a_mass_is_one_sure_finding(centre_mm, diameter_mm, cavity_mm):
+    chest = chest_phantom(40, 200, 2.5, nodules=False)
+    positions = chest.geometry.to_patient(np.moveaxis(np.indices(chest.geometry.shape), 0, -1))
+    widths_mm = 2 * np.linalg.norm(positions - centre_mm, axis=-1)
+    hu = np.select([widths_mm < cavity_mm, widths_mm < diameter_mm], [-980, 35], chest.hu)
+    findings = tl.find_nodules(chest.with_hu(hu)).findings
+    near = [one for one in findings if np.linalg.norm(np.subtract(one.position_mm, centre_mm)) < diameter_mm]
+    assert near == [findings[0]] and near[0].score > 0.5 and near[0].lung_rads == "4B"
+    assert near[0].volume_mm3 == pytest.approx(np.pi / 6 * diameter_mm**3, rel=0.15)
+
+
+def test_an_added_lesion_gets_its_lobe_and_category(found):
+    first = found.findings[0]
+    bare = replace(
+        found, findings=(replace(first, location=None, side=None, type="calcified"), *found.findings[1:])
+    )
+    again = Nodules().assess(bare).findings[0]
+    assert (again.location, again.side, again.lung_rads) == (first.location, first.side, "1")
 
 
 def test_the_real_nodule_comes_first(shared):
@@ -98,4 +113,6 @@ def test_the_real_nodule_comes_first(shared):
     best = result.findings[0]
     assert best.position_mm == pytest.approx((56.2, 86.3, -115.9), abs=4)
     assert (best.side, best.type) == ("left", "solid") and 20 < best.diameter_mm < 36 and best.instance_uid
+    # LUNA16 gives it the volume of a ball of 23.35 mm.
+    assert best.volume_mm3 == pytest.approx(6666, rel=0.25) and best.lung_rads == "4B"
     assert len(result.findings) <= 8 and not any("coverage" in note for note in result.notes)

@@ -8,6 +8,7 @@ from tomolens.core.findings import Mask
 from tomolens.core.volumes import block_around
 from tomolens.tasks import task_data_for
 from tomolens.tasks.nodules.detector_data import NoduleData
+from tomolens.tasks.nodules.outliner_data import OutlineData
 from tomolens.tasks.nodules.phantom import NODULES, chest_phantom
 
 BRIEF = {"steps": 2, "batch": 2, "validations": 1}
@@ -48,8 +49,46 @@ def test_targets_lie_on_the_blended_nodules(data, tmp_path):
 def test_fine_tuning_on_a_mask_gives_a_model_that_still_finds(data, tmp_path):
     model = tl.train("nodules", data / "labelled", tmp_path / "run", settings=BRIEF | {"keep": "last"})
     assert "Then fine-tuned" in model.card.training and "not held out" in model.decision.statement
-    best = tl.find_nodules(tl.read(data / "labelled" / "a.nii"), tmp_path / "run", min_score=0.01).findings[0]
+    best = tl.find_nodules(tl.read(data / "labelled" / "a.nii"), tmp_path / "run", min_score=0.2).findings[0]
     assert any(np.allclose(best.position_mm, annotation.position_mm, atol=3) for annotation in NODULES)
+
+
+def test_the_outliners_targets_add_up_to_what_the_image_shows(data, tmp_path):
+    task_data = task_data_for("nodule-outline")
+    sampler = task_data.sampler(task_data.open([data / "plain", data / "crops"]), OutlineData(), tmp_path)
+    batch, again = (sampler.batch(np.random.default_rng(1), 16) for _ in range(2))
+    hu, (whole, solid, calcified) = batch["input"][:, 0], np.moveaxis(batch["target"], 1, 0)
+    assert np.array_equal(batch["input"], again["input"]) and batch["exact"].sum() == 12
+    assert (
+        (whole.sum((1, 2, 3)) >= 1).all()
+        and (calcified <= solid + 1e-5).all()
+        and (solid <= whole + 1e-5).all()
+    )
+    assert np.median(hu[solid > 0.99]) > -150 and -800 < np.median(hu[whole - solid > 0.99]) < -350
+
+
+def test_a_cancer_that_only_has_a_box_is_never_taught_as_background(data, tmp_path):
+    tl.write(tl.read(data / "labelled" / "a.nii"), tmp_path / "data" / "a.nii")
+    x, y, z = NODULES[1].position_mm
+    (tmp_path / "data" / "boxes.csv").write_text(
+        f"image_path,x,y,z,width,height,depth\na.nii,{x},{y},{z},14,14,14\n"
+    )
+    task_data, settings = task_data_for("nodules"), NoduleData(complete_labels=False)
+    sampler = task_data.sampler(
+        task_data.open(tmp_path / "data"), settings, tmp_path, tl.load_model("nodules")
+    )
+    background = sampler.backgrounds[0]
+    unboxed = np.linalg.solve(background.arrays["affine"], [*NODULES[0].position_mm, 1])[:3]
+    assert [row[4] for row in background.annotations if np.linalg.norm(row[:3] - unboxed) < 4] == [0]
+    assert background.annotations[:, 4].sum() == 1
+
+
+def test_a_trained_mass_detector_takes_the_shipped_ones_place(data, tmp_path):
+    model = tl.train("nodule-masses", [data / "plain", data / "crops"], tmp_path / "run", settings=BRIEF)
+    assert "(simulated)" in model.decision.statement
+    assert model.card in tl.find_nodules(tl.read(data / "labelled" / "a.nii"), model).cards
+    row = tl.evaluate("nodule-masses", [data / "plain", data / "crops"])["summary"][0]
+    assert 0 < row["Found"] <= row["Masses"]
 
 
 def test_a_trained_outliner_takes_the_shipped_ones_place(data, tmp_path):

@@ -75,6 +75,7 @@ _METHODS = [
         "upscale.interpolation:cubic_slices",
     ),
     Method("nodules", "nodules", "Tomolens's nodule detector, a 3D U-Net that searches the lungs"),
+    Method("nodule-masses", "nodule-masses", "Tomolens's lung mass detector, a 3D U-Net on a coarse grid"),
     Method("nodule-patches", "nodule-patches", "Tomolens's false-positive reduction for nodules, a 2D CNN"),
     Method("nodule-cnn", "nodule-patches", "14-layer CNN that tells nodules from other marks"),
     Method("nodule-outline", "nodule-outline", "Tomolens's nodule outliner, a 3D U-Net"),

@@ -1,6 +1,7 @@
 """The 3D network that searches for nodules and bone lesions, and outlines them."""
 
 from itertools import pairwise
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -42,6 +43,9 @@ class VolumeUNet(Network):
         windows_hu: Each is scaled to -1..1, and makes an input channel.
         widths: Channels at each level, the finest first. Each further level halves every axis.
         depths: Residual layers at each level.
+        outputs: Logits for each voxel.
+        fixed_statistics: Whether batch normalisation keeps its stored statistics in training. Those of a
+            small batch jitter, which limits how exactly a volume can be learned.
     """
 
     dimensions = 3
@@ -52,8 +56,11 @@ class VolumeUNet(Network):
         windows_hu: list[tuple[float, float]],
         widths: tuple[int, ...] = (16, 32, 64),
         depths: tuple[int, ...] = (1, 2, 1),
+        outputs: int = 1,
+        fixed_statistics: bool = False,
     ) -> None:
         super().__init__()
+        self.fixed_statistics = fixed_statistics
         self.voxel_mm, self.windows_hu = voxel_mm, windows_hu
         self.multiple = self.smallest = 2 ** len(widths)
         self.halo = 8
@@ -68,12 +75,20 @@ class VolumeUNet(Network):
         self.up = nn.ModuleList(
             _layer(width, width, 3 if level else _FLAT) for level, width in enumerate(widths[:-1])
         )
-        self.head = nn.Linear(widths[0], 4)
+        self.head = nn.Linear(widths[0], 4 * outputs)
         nn.init.constant_(self.head.bias, _RARE_LOGIT)
 
     def forward(self, hu: Tensor) -> Tensor:
         blocks = self.head(self.features(hu).permute(0, 2, 3, 4, 1))
-        return blocks.reshape(*blocks.shape[:4], 2, 2).transpose(3, 4).reshape(hu.shape)
+        blocks = blocks.reshape(*blocks.shape[:4], -1, 2, 2)
+        return blocks.permute(0, 4, 1, 2, 5, 3, 6).reshape(len(hu), -1, *hu.shape[2:])
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.modules() if self.fixed_statistics else ():
+            if isinstance(layer, nn.BatchNorm3d):
+                layer.eval()
+        return self
 
     def for_export(self) -> nn.Module:
         return _BySlices(self).eval()
@@ -98,4 +113,4 @@ class _BySlices(nn.Module):
     def forward(self, hu: Tensor) -> Tensor:
         features, head = self.network.features(hu[0].transpose(0, 1)), self.network.head
         blocks = nn.functional.conv2d(features, head.weight[..., None, None], head.bias)
-        return nn.functional.pixel_shuffle(blocks, 2).reshape(hu.shape)
+        return nn.functional.pixel_shuffle(blocks, 2).transpose(0, 1)[None]

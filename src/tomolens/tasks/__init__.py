@@ -39,6 +39,7 @@ _ROWS = (
         lesion=("nodule", Concept("27925004", "SCT", "Nodule"), Concept("39607008", "SCT", "Lung")),
         training={
             "nodules": "nodules.detector_training:NODULES",
+            "nodule-masses": "nodules.mass_training:MASSES",
             "nodule-patches": "nodules.classifier_training:PATCHES",
             "nodule-outline": "nodules.outliner_training:OUTLINE",
         },

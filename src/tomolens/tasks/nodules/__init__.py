@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Nodules(DetectorJob):
-    """Find and outline lung nodules in a chest scan."""
+    """Find and measure lung nodules and masses in a chest scan."""
 
-    types = ("solid", "part-solid", "ground-glass")
+    types = ("solid", "part-solid", "ground-glass", "calcified")
     limits = (
-        "It looks for nodules in the lungs only.",
+        "It looks for nodules and masses of 3 to 80 mm in the lungs only.",
         "It does not judge whether one is malignant.",
     )
 

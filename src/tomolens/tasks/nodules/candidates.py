@@ -1,10 +1,11 @@
-"""Places in the lungs that may be nodules, each with two networks' opinions."""
+"""Places in the lungs that may be nodules, or masses, with the networks' logits."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from tomolens.core.arrays import Array
+from tomolens.core.parallel import ordered_map
 from tomolens.core.scan import Scan
 from tomolens.core.volumes import on_grid
 from tomolens.models.runtime import Model
@@ -14,9 +15,15 @@ from tomolens.tasks.anatomy.inference import AnatomyChoice, anatomy_of
 from tomolens.tasks.nodules.classifier import patch_logits
 
 THICKEST_MM = 3.5
-_LEAST_LOGIT, _APART_MM, MOST = -3.0, 6.0, 150
-# How far beyond the lungs the detector looks.
-_PLEURA_MM = 3.0
+_LEAST_LOGIT, _APART_PIXELS, MOST = -3.0, 6.0, 150
+_MOST_MASSES = 12
+# Where the two networks' logits add up to neither a clear yes nor a clear no, the detector looks again at
+# mirror images, in which its mistakes seldom repeat.
+_DOUBTFUL_LOGITS, _MOST_MIRRORED = (-0.5, 7.0), 40
+_MIRRORS, _NEAR = ((0, 1, 2), (1,), (0, 2)), (1, 2, 2)
+_BLOCK, _MASS_BLOCK = (16, 32, 32), (32, 48, 48)
+# How far beyond the lungs each detector looks: masses also grow in the hilum and the mediastinum.
+_PLEURA_MM, _BEYOND_MM = 3.0, 20.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,9 @@ def propose(detector: Model, grid: Scan, region: Array, most: int = MOST) -> tup
     """The 3D network's candidates, the best first: (n, 3) LPS positions and (n,) logits."""
     steps = detector.preprocessing
     logits = search(detector.function, grid.hu, region, steps.multiple, steps.halo or 0)
-    places = peaks(logits, grid.geometry.spacing_mm, _LEAST_LOGIT, _APART_MM, most)
+    places = peaks(
+        logits, grid.geometry.spacing_mm, _LEAST_LOGIT, _APART_PIXELS * grid.geometry.pixel_mm[0], most
+    )
     centres = np.array([_centre(logits, place) for place in places]).reshape(-1, 3)
     return grid.geometry.to_patient(centres), logits[tuple(places.T)]
 
@@ -47,7 +56,43 @@ def candidates(detector: Model, classifier: Model, chest: Chest) -> tuple[Array,
     """(n, 3) LPS positions, and (n, 2) logits: the 3D detector's and the 2D classifier's."""
     positions_mm, logits = propose(detector, chest.grid, chest.region)
     second = patch_logits(classifier, chest.scan, positions_mm) if len(logits) else logits
+    least, most = _DOUBTFUL_LOGITS
+    both = logits + second
+    doubtful = [at for at in np.argsort(-both) if least < both[at] < most][:_MOST_MIRRORED]
+    logits[doubtful] = _look_again(detector, chest.grid, positions_mm[doubtful], logits[doubtful], _BLOCK)
     return positions_mm, np.column_stack([logits, second])
+
+
+def mass_search_space(chest: Chest, voxel_mm: tuple[float, float, float]) -> tuple[Scan, Array]:
+    """The chest on a mass detector's coarse grid, and the voxels of that in and beside the lungs."""
+    grid = on_grid(chest.grid, voxel_mm)
+    return grid, chest.anatomy.lungs(grid.geometry, _BEYOND_MM)
+
+
+def mass_candidates(detector: Model, grid: Scan, region: Array) -> tuple[Array, Array]:
+    """(n, 3) LPS positions, and (n, 1) logits."""
+    positions_mm, logits = propose(detector, grid, region, _MOST_MASSES)
+    likely = logits > 0
+    logits[likely] = _look_again(detector, grid, positions_mm[likely], logits[likely], _MASS_BLOCK)
+    return positions_mm, logits[:, None]
+
+
+def _look_again(
+    detector: Model, grid: Scan, positions_mm: Array, logits: Array, shape: tuple[int, ...]
+) -> Array:
+    """The mean of each logit and of the detector's highest there in mirror images of a block about it."""
+    half = np.array(shape) // 2
+    middle = tuple(map(slice, half - _NEAR, half + _NEAR + 1))
+
+    def total(index: Array) -> float:
+        spans = zip(index - half, index + half, grid.hu.shape, strict=True)
+        block = grid.hu[np.ix_(*(np.arange(start, stop).clip(0, size - 1) for start, stop, size in spans))]
+        return sum(
+            np.flip(detector.function(np.flip(block, axes)[None])[0], axes)[middle].max() for axes in _MIRRORS
+        )
+
+    indices = np.rint(grid.geometry.to_index(positions_mm)).astype(int)
+    return (logits + np.fromiter(ordered_map(total, indices), float)) / (1 + len(_MIRRORS))
 
 
 def _centre(logits: Array, peak: Array) -> Array:

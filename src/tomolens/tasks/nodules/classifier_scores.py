@@ -20,7 +20,7 @@ _LIMITS = ("Value", "95% low", "95% high")
 def classify_all(models: Mapping[str, Model], cohort: list[PatchSet]) -> dict[str, Classified]:
     examples = examples_of(cohort)
     if not examples:
-        raise TomolensError("These patients have no candidate or mark to score.")
+        raise TomolensError("These patients have no candidate or annotation to score.")
     return {name: classify(model, examples) for name, model in models.items()}
 
 

@@ -10,9 +10,8 @@ import numpy as np
 from tomolens.core.arrays import Array, spread
 from tomolens.core.errors import TomolensError, list_names
 from tomolens.core.parallel import track
-from tomolens.datasets.cohort import Data, data_paths
-from tomolens.datasets.labelled import Labelled, open_labelled
-from tomolens.datasets.patients import merged
+from tomolens.datasets.cohort import Data
+from tomolens.datasets.labelled import Labelled
 from tomolens.datasets.splits import Split, patients_of
 from tomolens.models.loading import load_model
 from tomolens.models.runtime import Model
@@ -22,11 +21,10 @@ from tomolens.tasks.detection.requirements import coarsest_mm
 from tomolens.tasks.detection.validation import MOST_SEARCHED, DetectionValidation, Searched
 from tomolens.tasks.nodules.backgrounds import annotation_rows, background_arrays, insert_nodules
 from tomolens.tasks.nodules.candidates import THICKEST_MM, Chest, candidates
-from tomolens.tasks.nodules.crops import CROPS_FILE, Crop, open_crops
+from tomolens.tasks.nodules.cohort import Cohort, open_cohort, scans_and_crops
+from tomolens.tasks.nodules.crops import Crop
 from tomolens.tasks.nodules.detector_data import NoduleData, NoduleVolumes
 from tomolens.training.task_data import TaskData
-
-Cohort = list[Labelled | Crop]
 
 # LUNA16 has 1,186 nodules in 888 scans.
 _NODULES_PER_SCAN = 1.34
@@ -34,24 +32,20 @@ _SEEDED_SLICES_MM = (1.25, 2.5)
 _DOUBTFUL_MM = 12.0
 
 
-class _NoduleTaskData(TaskData):
+class NoduleTaskData(TaskData):
     settings = NoduleData
 
     def open(self, data: Data) -> Cohort:
-        paths = data_paths(data)
-        folders = [path for path in paths if (path / CROPS_FILE).is_file()]
-        if len(folders) == len(paths):
+        cohort = open_cohort(data)
+        if not scans_and_crops(cohort)[0]:
             raise TomolensError(
                 "The nodule detector needs whole chest scans beside the crops: add another --data."
             )
-        scans = open_labelled([path for path in paths if path not in folders])
-        # Crops come first, so that a scan which does not say whose it is takes their code for its patient.
-        cohort: Cohort = [*(crop for folder in folders for crop in open_crops(folder)), *scans]
-        return merged(cohort)
+        return cohort
 
     def usable(self, cohort: Cohort, settings: NoduleData) -> Cohort:
         """A scan that nobody labelled is of use only with crops to blend into it."""
-        scans, crops = _apart(cohort)
+        scans, crops = scans_and_crops(cohort)
         thin = [
             one for one in scans if coarsest_mm(one.best.geometry) <= THICKEST_MM and (crops or one.labelled)
         ]
@@ -65,7 +59,7 @@ class _NoduleTaskData(TaskData):
     def sampler(
         self, cohort: Cohort, settings: NoduleData, cache: Path, parent: Model | None = None
     ) -> NoduleVolumes:
-        scans, crops = _apart(cohort)
+        scans, crops = scans_and_crops(cohort)
         mined = set(spread(range(len(scans)), MOST_SEARCHED))
         backgrounds = [
             _background(series, settings, cache, parent if number in mined else None)
@@ -81,7 +75,10 @@ class _NoduleTaskData(TaskData):
     def validation(
         self, split: Split[Labelled | Crop], settings: NoduleData, cache: Path
     ) -> DetectionValidation:
-        (scans, crops), (trained, trained_crops) = _apart(split.validation), _apart(split.train)
+        (scans, crops), (trained, trained_crops) = (
+            scans_and_crops(split.validation),
+            scans_and_crops(split.train),
+        )
         scans = [series for series in scans if series.labelled]
         whose = "validation" if scans else "training (not held out)"
         scans = spread(scans or [series for series in trained if series.labelled] or trained, MOST_SEARCHED)
@@ -108,11 +105,6 @@ class _NoduleTaskData(TaskData):
         )
 
 
-def _apart(cohort: Cohort) -> tuple[list[Labelled], list[Crop]]:
-    scans = [one for one in cohort if isinstance(one, Labelled)]
-    return scans, [one for one in cohort if isinstance(one, Crop)]
-
-
 def _background(series: Labelled, settings: NoduleData, cache: Path, parent: Model | None) -> Background:
     def prepared() -> dict[str, Array]:
         chest = Chest.of(series.loaded(), settings.voxel_mm)
@@ -133,16 +125,18 @@ def _background(series: Labelled, settings: NoduleData, cache: Path, parent: Mod
     if parent is None:
         return background
     found = cached_arrays(cache, f"{key} {parent.identity}", searched)
-    return _with_mistakes(background, found, series.labelled, np.array(settings.voxel_mm))
+    is_read = series.labels and (settings.complete_labels or series.labels.form in ("LIDC", "LUNA16"))
+    return _with_mistakes(background, found, bool(is_read), np.array(settings.voxel_mm))
 
 
-def _with_mistakes(background: Background, found: Cached, labelled: bool, voxel_mm: Array) -> Background:
-    """A scan that nobody labelled may hold nodules, so what both networks believe in is left out of it."""
+def _with_mistakes(background: Background, found: Cached, is_read: bool, voxel_mm: Array) -> Background:
+    """A scan that nobody read for nodules may hold some, so what both networks believe in is ignored."""
     inverse, logits = np.linalg.inv(background.arrays["affine"]), found["logits"]
     places, annotations = found["positions_mm"] @ inverse[:3, :3].T + inverse[:3, 3], background.annotations
-    if not labelled:
+    if not is_read:
         believed = places[(logits[:, 0] > -1) & (logits[:, 1] > -1)]
-        annotations = np.column_stack([believed, np.tile([_DOUBTFUL_MM, 0], (len(believed), 1))])
+        doubtful = np.column_stack([believed, np.tile([_DOUBTFUL_MM, 0], (len(believed), 1))])
+        annotations = np.vstack([annotations, doubtful])
     distances_mm = np.linalg.norm((places[:, None] - annotations[:, :3]) * voxel_mm, axis=2)
     return replace(
         background,
@@ -169,4 +163,4 @@ def _searches(
             )
 
 
-NODULES = _NoduleTaskData()
+NODULES = NoduleTaskData()

@@ -94,7 +94,7 @@ def patch_set(series: Labelled) -> PatchSet:
 
 
 def _examples(series: Labelled) -> list[Example]:
-    """As in the nodule CNN's paper: each slice of each outlined nodule, and each mark of a non-nodule.
+    """As in the nodule CNN's paper: each slice of each outlined nodule, and each annotated non-nodule.
 
     Labels that name no non-nodules get bright spots of the lungs in their place.
     """

@@ -1,34 +1,35 @@
-"""Whether an outlined nodule is solid, part-solid or ground-glass."""
+"""Density: how much of a voxel is tissue, and whether a nodule is solid, subsolid or calcified."""
 
 import numpy as np
-from scipy import ndimage
 
-from tomolens.core.regions import Region
-from tomolens.core.resample import axial_axis
-from tomolens.core.scan import Scan
+from tomolens.core.arrays import Array, Hu
 
-SOLID, PART_SOLID, GROUND_GLASS = "solid", "part-solid", "ground-glass"
-CALCIFIED = "calcified"
+SOLID, PART_SOLID, GROUND_GLASS, CALCIFIED = "solid", "part-solid", "ground-glass", "calcified"
+TYPES = (SOLID, PART_SOLID, GROUND_GLASS, CALCIFIED)
+LUNG_BELOW_HU = -500
 
-_LUNG_HU = -850.0
-# These three agree best with LIDC's texture ratings of the training and validation crops.
-_BLUR, _SOLID_PART_HU, _SOLID_CORE_HU = 0.75, -250.0, -400.0
+_USUAL_LUNG_HU = -850.0
+# These agree best with LIDC's ratings of the training and validation crops, and with simulated nodules.
+_CALCIFIED_SHARE, _SOLID_SHARE = 0.5, 0.75
+_LEAST_CORE_MM3, _LEAST_CORE_SHARE = 2.5, 0.01
 
 
-def type_of(scan: Scan, region: Region) -> str:
-    """Ground-glass has no dense tenth. Part-solid has one, but most of its widest slice is not dense."""
-    geometry, axis = scan.geometry, axial_axis(scan.geometry)
-    block = np.moveaxis(scan.hu[region.box], axis, 0)
-    inside = np.moveaxis(region.inside, axis, 0)
-    widest = int(inside.sum((1, 2)).argmax())
-    core = ndimage.binary_erosion(inside[widest])
-    core = core if core.any() else inside[widest]
-    width_mm = 2 * np.sqrt(inside[widest].sum() * np.delete(geometry.spacing_mm, axis).prod() / np.pi)
-    # A thick slice mixes a small nodule with the lung around it, which would make a solid one look hazy.
-    gain = 1 + _BLUR * (geometry.spacing_mm[axis] + 1) / width_mm
-    densest, usual = (
-        np.array([np.quantile(block[inside], 0.9), np.median(block[widest][core])]) - _LUNG_HU
-    ) * gain + _LUNG_HU
-    if densest < _SOLID_PART_HU:
-        return GROUND_GLASS
-    return PART_SOLID if usual < _SOLID_CORE_HU else SOLID
+def type_of(volume_mm3: float, solid_mm3: float, calcified_mm3: float) -> str:
+    """The type of a nodule, from the volumes of its whole, its solid part and its calcium."""
+    if calcified_mm3 > _CALCIFIED_SHARE * volume_mm3:
+        return CALCIFIED
+    if solid_mm3 > _SOLID_SHARE * volume_mm3:
+        return SOLID
+    has_core = solid_mm3 > _LEAST_CORE_MM3 + _LEAST_CORE_SHARE * volume_mm3
+    return PART_SOLID if has_core else GROUND_GLASS
+
+
+def tissue_share(hu: Hu, lung_hu: float, tissue_hu: float = 0.0) -> Array:
+    """How much of each voxel is tissue and not lung, from 0 to 1."""
+    return np.clip((hu - np.float32(lung_hu)) / np.float32(tissue_hu - lung_hu), 0, 1)
+
+
+def lung_level_hu(hu: Hu) -> float:
+    """The usual value of the lung in a block."""
+    lung = hu[hu < LUNG_BELOW_HU]
+    return float(np.median(lung[:: 1 + lung.size // 2000])) if lung.size > 20 else _USUAL_LUNG_HU
