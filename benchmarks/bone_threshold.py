@@ -17,13 +17,21 @@ from tomolens.datasets.labelled import open_labelled
 from tomolens.metrics.froc import match
 from tomolens.models.card import CARD_FILE
 from tomolens.models.registry import SHIPPED
-from tomolens.tasks.bones.inference import REPEATABILITY
+from tomolens.tasks.bones.inference import FAINT_REPEATABILITY, REPEATABILITY
 from tomolens.tasks.bones.simulated_scans import with_lesions
 
 # What a scan with no known lesion may get by default: a count, and a total volume.
 MOST_FINDINGS, MOST_ML = 2.0, 2.0
 THRESHOLDS = np.arange(2, 51) / 100
 REPEATED_SCANS, LESIONS_PER_SCAN, NEW_NOISE_HU = 3, 30, 15.0
+# Contrast phases of validation patients, between which no bone has changed.
+UNCHANGED = [
+    ("KiTS-00000_10134", "KiTS-00000_64798"),
+    ("KiTS-00000_64798", "KiTS-00000_66994"),
+    ("HCC_015_06472", "HCC_015_44492"),
+]
+# Far under the default, so that unchanged bone gives findings to follow.
+FAINT_SCORE = 0.012
 
 
 def with_threshold(model, min_score):
@@ -73,9 +81,24 @@ def repeatability(model, cohort):
             hits = match([one.position_mm for one in findings], [one.score for one in findings], annotations)
             volumes_mm3.append([findings[at].volume_mm3 if at >= 0 else np.nan for at in hits.hit_by])
         differences += [one for one in np.abs(np.log(np.divide(*volumes_mm3))) if np.isfinite(one)]
-    print(
-        f"{len(differences)} lesions were found twice; log ratios: {np.quantile(differences, (0.5, 0.95))}."
-    )
+    return half_width(differences)
+
+
+def faint_repeatability(model, folder):
+    """The same, from the faint findings in real pairs of scans."""
+    differences = []
+    for later, earlier in UNCHANGED:
+        result = tl.find_bone_lesions(
+            tl.read(folder / later), model, FAINT_SCORE, prior=tl.read(folder / earlier)
+        )
+        percents = [one.change.volume_change_percent for one in result.findings]
+        differences += [abs(math.log1p(percent / 100)) for percent in percents if percent is not None]
+    return half_width(differences)
+
+
+def half_width(differences):
+    """For one measurement, from the logarithms of the ratios between two."""
+    print(f"{len(differences)} were measured twice; median and 95%: {np.quantile(differences, (0.5, 0.95))}.")
     return round(float(np.quantile(differences, 0.95)) / math.sqrt(2), 2)
 
 
@@ -90,7 +113,10 @@ def calibrate(model, scans):
     model = with_threshold(model, quiet_threshold(findings_by_scan))
     repeated = [one for one in cohort if one.patient.startswith(("L109", "LIDC"))][:REPEATED_SCANS]
     update = {
-        "calibration": {REPEATABILITY: repeatability(model, repeated)},
+        "calibration": {
+            REPEATABILITY: repeatability(model, repeated),
+            FAINT_REPEATABILITY: faint_repeatability(model, scans / "train"),
+        },
         "validation_patients": sorted({one.patient for one in cohort}),
     }
     return replace(model, card=card.model_copy(update=update))

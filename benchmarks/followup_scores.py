@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import tomolens as tl
+from benchmarks.bone_threshold import FAINT_SCORE
 from benchmarks.harness import print_scores, score
 from benchmarks.visit_pairs import DAYS, Patient
 from tomolens.core.volumes import on_grid
@@ -35,8 +36,6 @@ UNCHANGED = {
 THIN_MM, SMALLEST_MM, TOLERANCE = 1.25, 6.0, 0.15
 # For each pair drawn from a scan with thin slices, how many times thicker the later visit's are.
 THIN_ROUNDS = (1, 1, 1, 2)
-# Far under the default, so that unchanged bone gives findings to follow.
-BONE_SCORE = 0.012
 
 
 def outcome(nodule, result):
@@ -142,7 +141,7 @@ def unchanged_scores(folder, pairs):
     statuses, burdens, errors_mm = Counter(), [], {"lung": [], "bone": []}
     for names in pairs:
         later, earlier = (tl.read(folder / name) for name in names)
-        result = tl.find_bone_lesions(later, min_score=BONE_SCORE, prior=earlier)
+        result = tl.find_bone_lesions(later, min_score=FAINT_SCORE, prior=earlier)
         statuses.update(one.change.status for one in result.findings)
         statuses.update(one.status for one in result.follow_up.missing)
         before_ml, change_ml = (result.assessment[key] for key in ("prior_burden_ml", "burden_change_ml"))
@@ -154,7 +153,7 @@ def unchanged_scores(folder, pairs):
             apart_mm = align(later, earlier, anatomy, tissue).to_prior(points_mm) - points_mm
             errors_mm[tissue] += np.linalg.norm(apart_mm, axis=1).tolist()
     compared = statuses.total() - statuses["not covered"]
-    method = f"Real: {len(pairs)} pairs of scans; threshold {BONE_SCORE}; {dict(statuses)}."
+    method = f"Real: {len(pairs)} pairs of scans; threshold {FAINT_SCORE}; {dict(statuses)}."
     method += f" Burden in ml: {'; '.join(burdens)}."
     scores = [score("Unchanged bone findings called stable", statuses["stable"], f"of {compared}", method)]
     for tissue, own in errors_mm.items():

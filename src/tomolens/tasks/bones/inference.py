@@ -8,7 +8,7 @@ import numpy as np
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.change import Position
 from tomolens.core.errors import TomolensError
-from tomolens.core.findings import Detection, Proposal
+from tomolens.core.findings import Detection, Point, Proposal
 from tomolens.core.geometry import Geometry
 from tomolens.core.parallel import ordered_map
 from tomolens.core.regions import Region, pieces
@@ -27,17 +27,20 @@ from tomolens.tasks.bones.outline import WIDEST_MM, outline
 from tomolens.tasks.bones.skeleton import Skeleton
 from tomolens.tasks.bones.types import SCLEROTIC, type_of
 from tomolens.tasks.bones.widespread import DENSE_MARROW_HU, widespread_sclerosis
-from tomolens.tasks.detection.measuring import MOST_FAINT, measure_proposals
+from tomolens.tasks.detection.measuring import measure_proposals
 from tomolens.tasks.detection.requirements import decision_of, require_searchable
 
-# The key, in a card's calibration, of how far a volume may differ in another scan, as a share of it.
-REPEATABILITY = "volume_repeatability"
+# Keys in a card's calibration: how far a volume may differ in another scan, as a share of it. The second is
+# for a lesion under the default threshold, whose outline is far less sure.
+REPEATABILITY, FAINT_REPEATABILITY = "volume_repeatability", "faint_volume_repeatability"
 _THICKEST_MM = 8.0
 # Normal bone on every side of a lesion, to judge it against.
 _CONTEXT_MM = 24.0
 _WIDEST_GUESS_MM = 200.0
 # An outline that shares this much with a better one is that lesion again.
 _SAME_LESION = 0.5
+# Under this share of the default threshold, nearly all is normal bone, and the network's own outline will do.
+_LEAST_OUTLINED = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,24 @@ class _Context:
     skeleton: Skeleton
     detector: Model
 
-    def proposal(self, region: Region, score: float = 1.0, kind: str = "") -> Proposal:
+    def proposal(self, region: Region, score: float, kind: str = "") -> Proposal:
         """For a region of the scan's own grid. Its type is judged unless `kind` gives it."""
         geometry, indices = self.scan.geometry, region.indices
         on_grid = carry_region(region.inside, region.corner, geometry, self.skeleton.grid.geometry)
         measures = location_fields(self.anatomy, geometry.to_patient(indices))
-        if self.detector.card and (share := self.detector.card.calibration.get(REPEATABILITY)):
+        key = REPEATABILITY if score >= decision_of(self.detector).min_score else FAINT_REPEATABILITY
+        if self.detector.card and (share := self.detector.card.calibration.get(key)):
             measures["volume_uncertainty_mm3"] = share * voxel_mm3(geometry)[indices[:, 0]].sum()
         kind = kind or (type_of(on_grid, self.skeleton) if on_grid else "")
         return Proposal(region, score, kind, measures=measures)
+
+    def score(self, region: Region, logits: Hu) -> float:
+        """The detector's, for a region of the scan's own grid."""
+        grid = self.skeleton.grid.geometry
+        if (on_grid := carry_region(region.inside, region.corner, self.scan.geometry, grid)) is None:
+            return 0.0
+        logit = Candidate.of(on_grid, logits, math.prod(self.skeleton.voxel_mm)).logit
+        return float(decision_of(self.detector).scores(np.array([[logit]]))[0])
 
     def whole_outline(self, candidate: Candidate, logits: Hu) -> Region | None:
         """The detector's own, if the lesion is too large for another."""
@@ -65,9 +77,13 @@ class _Context:
         own = _on(self.scan.geometry, region, self.skeleton)
         if np.multiply(region.inside.shape, grid.spacing_mm).max() > WIDEST_MM:
             return own
-        points_mm = grid.to_patient(region.indices)
+        return outline(self.scan, self.skeleton, logits, self.middle_mm(candidate)) or own
+
+    def middle_mm(self, candidate: Candidate) -> Position:
+        """Its voxel nearest its centre, which may itself lie outside a curved one."""
+        points_mm = self.skeleton.grid.geometry.to_patient(candidate.region.indices)
         x, y, z = points_mm[np.linalg.norm(points_mm - points_mm.mean(0), axis=1).argmin()].tolist()
-        return outline(self.scan, self.skeleton, logits, (x, y, z)) or own
+        return x, y, z
 
 
 def find_bone_lesions(
@@ -90,8 +106,7 @@ def find_bone_lesions(
     counted = int((scores >= min_score).sum())
 
     def outline_of(number: int) -> Region | None:
-        # Under the model's own threshold most are normal bone, and a wider outline would only hide others.
-        if scores[number] >= decision.min_score:
+        if scores[number] >= _LEAST_OUTLINED * decision.min_score:
             return context.whole_outline(found[number], logits)
         return _on(scan.geometry, found[number].region, skeleton)
 
@@ -103,12 +118,13 @@ def find_bone_lesions(
             f"Widespread sclerosis: the marrow is denser than {DENSE_MARROW_HU} HU throughout large parts of "
             "the skeleton. That threshold outlined them, not the model, and their score is set to 1."
         )
-    numbers = range(min(counted + MOST_FAINT, len(found)))
-    for score, region in zip(scores, ordered_map(outline_of, numbers), strict=False):
+    for score, region in zip(scores, ordered_map(outline_of, range(counted)), strict=False):
         if region and not any(
             region.shared_with(one.region).sum() > _SAME_LESION * region.size for one in proposals
         ):
             proposals.append(context.proposal(region, score))
+    # A faint candidate is outlined when a reader accepts it.
+    faint = [Point(context.middle_mm(one), score) for one, score in zip(found, scores, strict=True)][counted:]
     if counted == MOST:
         notes.append(f"Only the best {MOST} candidates are given, and the skeleton may hold more lesions.")
     hidden = None
@@ -117,7 +133,9 @@ def find_bone_lesions(
         notes.append("Not assessed: the region in and around metal or undiluted contrast.")
     models = [detector, *filter(None, [anatomy.model])]
     kind = TASKS["bones"].kind
-    detection = measure_proposals(scan, kind, proposals, decision.statement, min_score, notes, hidden, models)
+    detection = measure_proposals(
+        scan, kind, [*proposals, *faint], decision.statement, min_score, notes, hidden, models
+    )
     return with_burden(detection, anatomy)
 
 
@@ -143,7 +161,7 @@ def outline_bone_lesion(
     region = outline(scan, context.skeleton, logits, position_mm, diameter_mm)
     if region is None:
         raise TomolensError("Nothing stands out from the bone there. Give a diameter to outline it anyway.")
-    return context.proposal(region)
+    return context.proposal(region, context.score(region, logits))
 
 
 def describe_bone_lesion(
@@ -152,7 +170,7 @@ def describe_bone_lesion(
     """The type and the bone of a lesion that a reader outlined."""
     ends_mm = scan.geometry.to_patient(np.outer((0, 1), np.subtract(region.inside.shape, 1)) + region.corner)
     anatomy = anatomy_of(scan.loaded(), anatomy)
-    return _context_about(scan, ends_mm.mean(0), math.dist(*ends_mm), model, anatomy).proposal(region)
+    return _context_about(scan, ends_mm.mean(0), math.dist(*ends_mm), model, anatomy).proposal(region, 0.0)
 
 
 def _context_about(
