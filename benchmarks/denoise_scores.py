@@ -16,7 +16,7 @@ from tomolens.metrics.profiles import Line, fwhm_mm, line_profile
 from tomolens.metrics.regions import SOFT_TISSUE_HU
 from tomolens.models.card import CARD_FILE
 from tomolens.models.registry import SHIPPED
-from tomolens.simulate.lesions import disc
+from tomolens.simulate.phantom import disc
 from tomolens.studies.comparison.texture import METHOD, FlatTissue
 from tomolens.studies.quality.anatomy import TARGET_HU, Anatomy
 from tomolens.studies.quality.lesion_tasks import TARGET_MM

@@ -59,7 +59,7 @@ def test_upscaling_inputs_are_their_targets_shrunk(tmp_path):
     tl.write(full_dose(slices=24, slice_mm=1.0), tmp_path / "data" / "p1.nii")
     _, pixels = batch(SharpPatches, UpscaleData(varied=0.7), tmp_path)
     np.testing.assert_allclose(pixels["input"], block_means(pixels["target"], 4), atol=1e-2)
-    _, slices = batch(ThinPatches, SliceData(overlap=0.5), tmp_path)
+    _, slices = batch(ThinPatches, SliceData(overlap=0.5, varied=0.5), tmp_path)
     np.testing.assert_allclose(slices["input"][:, 2], slices["target"].mean(axis=1), atol=1e-2)
 
 

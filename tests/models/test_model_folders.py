@@ -11,6 +11,9 @@ from tomolens.models.registry import METHODS, SHIPPED
 from tomolens.models.runtime import OnnxFunction
 
 TEST_PATIENTS = {"L506", "CRLM-CT-1004", *(f"LIDC-IDRI-000{number}" for number in (1, 3, 5, 6, 8))}
+TEST_PATIENTS |= {"QIN-LSC-0049", "QIN-LSC-0055", "KiTS-00001", "A042359"}
+# The only chest with public labels. Nothing that depends on the anatomy model's bones is scored on it.
+LABELLED_CHEST = {"anatomy": {"LIDC-IDRI-0001"}}
 
 
 @pytest.fixture
@@ -22,7 +25,8 @@ def folder(tmp_path):
 def test_each_shipped_model_is_registered_credited_and_free_of_test_patients(name):
     card = tl.load_model(name, METHODS[name].task).card
     assert card.credit and card.scores and card.training_patients
-    assert not TEST_PATIENTS & {*card.training_patients, *card.validation_patients}
+    seen = TEST_PATIENTS & {*card.training_patients, *card.validation_patients}
+    assert seen == LABELLED_CHEST.get(name, set())
 
 
 def test_damaged_weights_are_refused(folder):

@@ -5,8 +5,8 @@ import tomolens as tl
 from tomolens.core.arrays import block_means
 from tomolens.datasets.cohort import open_cohort
 from tomolens.simulate.estimate import estimate_noise
-from tomolens.simulate.lesions import disc
 from tomolens.simulate.noise import NoiseModel, added_variance, gaussian_kernel, projection_noise
+from tomolens.simulate.phantom import disc
 
 SIZE, PIXEL_MM = 256, 1.2
 

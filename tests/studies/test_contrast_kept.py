@@ -4,7 +4,7 @@ from scipy import ndimage, special
 
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
-from tomolens.simulate.lesions import disc
+from tomolens.simulate.phantom import disc
 from tomolens.studies.quality.lesions import contrast_kept, room_for
 
 PIXEL_MM = 0.5

@@ -9,7 +9,7 @@ from tests.phantoms import f50_per_mm
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.report.tables import as_json
-from tomolens.simulate.lesions import disc
+from tomolens.simulate.phantom import disc
 from tomolens.studies.quality.phantom import Phantom
 from tomolens.studies.quality.study import measure_quality
 

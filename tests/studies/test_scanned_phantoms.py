@@ -13,8 +13,7 @@ from tests.phantoms import NOISE_GAIN, PIXEL_MM, SLICE_MM, f50_per_mm, phantom_s
 from tomolens.cli import app
 from tomolens.core.errors import TomolensError
 from tomolens.core.resample import transpose
-from tomolens.simulate.lesions import disc
-from tomolens.simulate.phantom import body_phantom
+from tomolens.simulate.phantom import body_phantom, disc
 from tomolens.studies.quality.scanned.regions import Regions, RegionsFile
 from tomolens.studies.quality.scanned.study import find_regions, measure_phantoms
 

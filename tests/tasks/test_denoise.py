@@ -11,9 +11,8 @@ from tomolens.datasets.cohort import open_cohort
 from tomolens.metrics.image import psnr
 from tomolens.models.registry import METHODS
 from tomolens.models.tiling import run_tiled
-from tomolens.simulate.lesions import disc
 from tomolens.simulate.noise import NoiseModel, projection_noise
-from tomolens.simulate.phantom import body_phantom
+from tomolens.simulate.phantom import body_phantom, disc
 from tomolens.studies.quality.lesions import contrast_kept
 from tomolens.tasks.denoise import Denoise
 

@@ -24,7 +24,7 @@ def data(tmp_path_factory):
     tl.write(trunk(slices=16), root / "plain" / "p2.nii")
     tl.write(trunk(slices=10), root / "boxed" / "p3.nii")
     (root / "boxed" / "boxes.csv").write_text("image_path,x,y,z,width,height,depth\np3.nii,0,44,0,9,9,9\n")
-    tl.write(scan.with_hu(np.minimum(scan.hu, 100)), root / "boneless" / "p4.nii")
+    tl.write(scan.with_hu(np.where(scan.hu > -500, 40, scan.hu)), root / "boneless" / "p4.nii")
     return root
 
 

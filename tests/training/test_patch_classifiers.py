@@ -46,7 +46,7 @@ def test_it_learns_and_is_evaluated_on_the_test_patients(data, tmp_path):
 
 
 def test_the_default_fine_tunes_the_shipped_model(data, tmp_path):
-    card = tl.train("nodule-patches", data, tmp_path, settings={"steps": 1, "batch": 4}).card
+    card = tl.train("nodule-patches", data, tmp_path, settings={"steps": 1, "batch": 4, "keep": "last"}).card
     assert "Then fine-tuned" in card.training and {"p1", "LIDC-IDRI-0002"} <= {*card.training_patients}
 
 

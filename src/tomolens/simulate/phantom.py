@@ -1,4 +1,4 @@
-"""A generated upper abdomen with the lung bases, for the demo and for tests."""
+"""Generated shapes: a disc to insert into a slice, and an upper abdomen for the demo and for tests."""
 
 import numpy as np
 from scipy import ndimage
@@ -89,3 +89,10 @@ def _vessels() -> list[Ellipsoid]:
         radius = 3.6 - 2.6 * reach
         vessels.append((centre, (radius * rng.uniform(1, 1.8), radius * rng.uniform(1, 1.4), 22), 185))
     return vessels
+
+
+def disc(shape: tuple[int, ...], centre: tuple[float, float], diameter_mm: float, pixel_mm: float) -> Hu:
+    """The share of each pixel, 0 to 1, that a disc at fractional (row, column) `centre` covers."""
+    rows = np.arange(shape[0], dtype=np.float32)[:, None] - np.float32(centre[0])
+    columns = np.arange(shape[1], dtype=np.float32) - np.float32(centre[1])
+    return np.clip(np.float32(diameter_mm / pixel_mm / 2 + 0.5) - np.hypot(rows, columns), 0, 1)

@@ -16,7 +16,7 @@ from tomolens.metrics.observer import (
     laguerre_gauss,
     non_prewhitening_trial,
 )
-from tomolens.simulate.lesions import disc
+from tomolens.simulate.phantom import disc
 from tomolens.studies.quality.lesions import scatter
 from tomolens.studies.quality.process import Process, on_grid_of
 

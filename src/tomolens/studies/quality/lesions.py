@@ -14,7 +14,7 @@ from tomolens.core.arrays import Array, Hu
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.metrics.regions import SOFT_TISSUE_HU
-from tomolens.simulate.lesions import disc
+from tomolens.simulate.phantom import disc
 from tomolens.studies.quality.process import Process, on_grid_of
 
 Tissue = Literal["soft", "lung"]

@@ -11,8 +11,8 @@ from tomolens.datasets.cohort import Case, Series
 from tomolens.datasets.sampling import Sample, Turn, stack_samples
 from tomolens.metrics.conventions import RED_CNN
 from tomolens.simulate.dose import simulate
-from tomolens.simulate.lesions import disc
 from tomolens.simulate.noise import added_variance, with_noise
+from tomolens.simulate.phantom import disc
 from tomolens.tasks.denoise.inference import denoise
 from tomolens.tasks.denoise.noise_sources import DenoiseData, NoiseSource, noise_sources
 from tomolens.training.image_data import ImageTaskData

@@ -121,7 +121,9 @@ class ThinPatches:
         if rng.random() < _END_SHARE:
             edge = rng.integers(1, 3)
             thick = thick[np.clip(range(CONTEXT), *((edge, 4) if rng.random() < 0.5 else (0, 4 - edge)))]
-        return {"input": thick, "target": planes[CONTEXT:]}
+        # A network only divides the middle slice among its parts, so the parts are given that slice's mean.
+        parts = planes[CONTEXT:]
+        return {"input": thick, "target": parts + thick[CONTEXT // 2] - parts.mean(0)}
 
 
 def _profiles(ratio: int, margin: int, width: float, roundness: float) -> Array:

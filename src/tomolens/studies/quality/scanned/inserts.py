@@ -10,7 +10,7 @@ from scipy.special import ndtr
 
 from tomolens.core.arrays import Array, Hu, spread
 from tomolens.core.scan import Scan
-from tomolens.simulate.lesions import disc
+from tomolens.simulate.phantom import disc
 from tomolens.studies.quality.scanned.cylinder import Cylinder, central, runs
 from tomolens.studies.quality.scanned.regions import Insert
 
