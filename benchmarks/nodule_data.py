@@ -1,4 +1,4 @@
-"""Writes the list of chest scans that the shipped nodule models learned from, with their cancers' labels."""
+"""Writes the list of chest scans that the shipped outliner and mass detector learned from, with labels."""
 
 from pathlib import Path
 

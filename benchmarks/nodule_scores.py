@@ -14,7 +14,11 @@ from tomolens.tasks.nodules.crops import open_crops
 
 # A small field of view, and a nodule's distance from its middle as a share of its radius.
 FIELD_MM, OFF_CENTRE, PADDING_HU = 160, 0.65, -3024
-ANATOMY = "The anatomy model, which gives the lungs to search, trained on one of them (LIDC-IDRI-0001)."
+DISCLOSURE = (
+    "The anatomy model, which gives the lungs to search, trained on one of them (LIDC-IDRI-0001). They were "
+    "scored twice: 2.2 false positives a scan the first time led to a penalty for candidates in the wall "
+    "and to a new threshold, both set on the validation scans."
+)
 
 
 def held_out_crops(data):
@@ -82,7 +86,7 @@ def detector_figures(model, data, scans):
             "Nodules found at the default threshold",
             found,
             f"of {count}",
-            f"{whose}; threshold {least}. {ANATOMY}",
+            f"{whose}; threshold {least}. {DISCLOSURE}",
         ),
         score("False positives a scan at the default threshold", false / len(ours), "", f"{whose}."),
     ]

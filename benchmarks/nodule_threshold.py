@@ -13,8 +13,6 @@ from tomolens.models.card import CARD_FILE
 from tomolens.tasks.nodules.detector_data import NoduleData
 from tomolens.tasks.nodules.detector_training import NODULES
 
-FALSE_PER_SCAN = 1.0
-
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--scans", type=Path, required=True, help="The further scans, with train/.")
@@ -25,7 +23,7 @@ if __name__ == "__main__":
     cohort = NODULES.open([options.data / "nodules", *(options.scans / "train" / name for name in names)])
     split = split_cohort(cohort, SplitSettings(validation=names))
     with TemporaryDirectory(ignore_cleanup_errors=True) as cache:
-        validation = NODULES.validation(split, NoduleData(false_per_scan=FALSE_PER_SCAN), Path(cache))
+        validation = NODULES.validation(split, NoduleData(), Path(cache))
         decision = validation.conclude(model).decision
     card = model.card.model_copy(update={"decision": decision})
     (options.run / CARD_FILE).write_text(card.model_dump_json(indent=1) + "\n", encoding="utf-8")

@@ -17,6 +17,8 @@ from tomolens.tasks.nodules.classifier import patch_logits
 THICKEST_MM = 3.5
 _LEAST_LOGIT, _APART_PIXELS, MOST = -3.0, 6.0, 150
 _MOST_MASSES = 12
+# A candidate centred in the wall needs this much more evidence, as most faint ones there are false.
+_WALL_LOGIT = 2.5
 # Where the two networks' logits add up to neither a clear yes nor a clear no, the detector looks again at
 # mirror images, in which its mistakes seldom repeat.
 _DOUBTFUL_LOGITS, _MOST_MIRRORED = (-0.5, 7.0), 40
@@ -60,7 +62,9 @@ def candidates(detector: Model, classifier: Model, chest: Chest) -> tuple[Array,
     both = logits + second
     doubtful = [at for at in np.argsort(-both) if least < both[at] < most][:_MOST_MIRRORED]
     logits[doubtful] = _look_again(detector, chest.grid, positions_mm[doubtful], logits[doubtful], _BLOCK)
-    return positions_mm, np.column_stack([logits, second])
+    indices = np.rint(chest.grid.geometry.to_index(positions_mm)).astype(int)
+    in_lung = chest.anatomy.lungs(chest.grid.geometry)[tuple(indices.T)]
+    return positions_mm, np.column_stack([logits - _WALL_LOGIT * ~in_lung, second])
 
 
 def mass_search_space(chest: Chest, voxel_mm: tuple[float, float, float]) -> tuple[Scan, Array]:
