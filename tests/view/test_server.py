@@ -16,7 +16,7 @@ from tests.dicom_factory import write_series
 from tomolens.core.parallel import track
 from tomolens.service.jobs import make_job, run_job
 from tomolens.service.view.runs import Runner
-from tomolens.service.view.study import task_records
+from tomolens.service.view.study import is_live, task_records
 from tomolens.service.view.worklist import Worklist
 from tomolens.tasks import TASKS
 
@@ -86,24 +86,26 @@ def test_requests_name_no_paths_and_bad_ones_get_their_cause(serve, found, tmp_p
     assert files_in(tmp_path) == before
 
 
-def test_a_live_slice_and_a_saved_result_are_the_commands(serve, found, tmp_path):
+@pytest.mark.parametrize("task", [name for name, task in TASKS.items() if is_live(task)])
+def test_a_live_slice_and_a_saved_result_are_the_commands(serve, found, tmp_path, task):
     address, settings = serve(found[0]).address, {"strength": 0.5}
-    run_job(make_job("denoise", settings), found[0], tmp_path / "command")
+    run_job(make_job(task, settings), found[0], tmp_path / "command")
     expected = tl.read(tmp_path / "command").hu
-    live = send(address, "/api/1/live/denoise/3", settings=json.dumps(settings)).content
+    live = send(address, f"/api/1/live/{task}/3", settings=json.dumps(settings)).content
     assert np.array_equal(np.frombuffer(live, "<i2").reshape(24, 32), expected[3])
+    assert not np.array_equal(expected[3], tl.read(found[0]).hu[3])
     assert not (tmp_path / "out").exists()
-    ask(address, "/api/1/run", "POST", {"task": "denoise", "settings": settings})
+    ask(address, "/api/1/run", "POST", {"task": task, "settings": settings})
     name = finished_run(address)["result"]
     (listed,) = ask(serve(found[0]).address, "/api/1/results")
-    assert (listed["name"], listed["title"]) == (name, "Denoising, strength 0.5")
+    assert (listed["name"], listed["title"]) == (name, f"{TASKS[task].title}, strength 0.5")
     assert np.array_equal(tl.read(listed["path"]).hu, expected)
 
 
 def test_every_task_that_runs_alone_has_a_button():
     buttons = {one["name"]: one for one in task_records()}
     assert set(buttons) == {name for name, task in TASKS.items() if task.job.runs_alone}
-    assert buttons["denoise"]["live"] and not buttons["upscale"]["live"]
+    assert buttons["denoise"]["live"] and buttons["sharpen"]["live"] and not buttons["upscale"]["live"]
 
 
 def test_a_stopped_run_ends_and_a_second_is_refused_meanwhile():

@@ -16,7 +16,7 @@ from tomolens.io.output import write_atomically
 from tomolens.io.reading import is_dicom
 from tomolens.io.results.slicer import SLICER_FILE, write_segmentation
 from tomolens.io.results.snapshot import OUTLINES_FILE, outlines_record
-from tomolens.io.results.tables import COLUMNS, CSV_FILE, JSON_FILE, as_record, as_rows
+from tomolens.io.results.tables import COLUMNS, CSV_FILE, JSON_FILE, KEPT_FILES, as_record, as_rows
 from tomolens.io.results.visits import PRIOR_FOLDER, write_alignment
 from tomolens.io.sources import Source
 from tomolens.io.tables import write_csv
@@ -40,6 +40,10 @@ def write_data_files(detection: Detection, folder: Path) -> Detection:
         (folder / PRIOR_FOLDER).mkdir()
         write_tables(detection.follow_up.prior, folder / PRIOR_FOLDER)
         write_alignment(detection.follow_up.alignment, folder)
+    else:
+        for name, content in detection.stored.get(KEPT_FILES, {}).items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            write_atomically(folder / name, content)
     return detection
 
 

@@ -14,6 +14,8 @@ from tomolens.version import __version__
 
 JSON_FILE, CSV_FILE = "findings.json", "findings.csv"
 FORMAT_VERSION = 2
+# The one key of `Detection.stored` that is not of findings.json. It holds whole files, by their names.
+KEPT_FILES = "kept_files"
 # These keep their places, for scripts that count columns.
 _FIRST_COLUMNS = (
     *("label", "kind", "score", "type", "side", "x_mm", "y_mm", "z_mm", "slice_number", "instance_uid"),
@@ -52,7 +54,7 @@ def as_record(detection: Detection) -> Record:
         "findings": [finding_record(one) | {"picture": picture_name(one)} for one in detection.findings],
         "uncounted": [finding_record(finding) for finding, _ in detection.uncounted],
         "models": cards,
-        **detection.stored,
+        **{key: value for key, value in detection.stored.items() if key != KEPT_FILES},
         **(_follow_up_record(detection.follow_up) if detection.follow_up else {}),
     }
 

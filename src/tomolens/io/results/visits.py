@@ -1,5 +1,7 @@
 """What a result keeps of a follow-up: the earlier visit's findings, and the alignment of the two scans."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
 from zlib import error as ZlibError
@@ -10,13 +12,22 @@ from pydantic import TypeAdapter, ValidationError
 from tomolens.core.change import Alignment, Missing
 from tomolens.core.concepts import LesionKind
 from tomolens.core.errors import TomolensError
-from tomolens.core.findings import FollowUp
+from tomolens.core.findings import Detection, FollowUp
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
-from tomolens.io.results.snapshot import Snapshot
+from tomolens.io.results.snapshot import OUTLINES_FILE, Snapshot
+from tomolens.io.results.tables import CSV_FILE, JSON_FILE, KEPT_FILES
 
 PRIOR_FOLDER, ALIGNMENT_FILE = "prior", "alignment.npz"
 FORMAT_VERSION = 1
+_NOT_FOLLOWED_AGAIN = (
+    "The earlier scan was not given, so each change is as it was before the review, and no corrected match "
+    "is applied."
+)
+_GROWTH_LEFT_OUT = (
+    "The earlier visit's findings were not at hand, so categories and burden take no account of growth. "
+    "Measure again with the earlier scan."
+)
 
 
 def write_alignment(alignment: Alignment, folder: Path) -> None:
@@ -29,6 +40,33 @@ def write_alignment(alignment: Alignment, folder: Path) -> None:
     )
 
 
+def keep_follow_up(
+    detection: Detection, folder: Path | None, assess: Callable[[Detection], Detection]
+) -> Detection:
+    """For a follow-up's findings that were corrected without the earlier scan. Others stay as they are.
+
+    They take the earlier findings and the alignment from `folder`, the result that they come from, so that
+    `assess` still counts their growth, and they can be shown beside that scan once they are written.
+    """
+    if detection.follow_up or "gone" not in detection.stored:
+        return detection
+    notes = (*without_kept_notes(detection).notes, _NOT_FOLLOWED_AGAIN)
+    if folder is None or not (folder / PRIOR_FOLDER).is_dir():
+        return replace(detection, notes=(*notes, _GROWTH_LEFT_OUT))
+    # An assessment reads only the earlier findings' measures, so this scan can stand in for theirs.
+    earlier = replace(detection, findings=Snapshot.read(folder / PRIOR_FOLDER).findings, regions=())
+    assessed = assess(replace(detection, follow_up=_follow_up_with(earlier, folder), notes=notes))
+    names = [ALIGNMENT_FILE, *(f"{PRIOR_FOLDER}/{name}" for name in (JSON_FILE, OUTLINES_FILE, CSV_FILE))]
+    files = {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}
+    return replace(assessed, follow_up=None, stored={**detection.stored, KEPT_FILES: files})
+
+
+def without_kept_notes(detection: Detection) -> Detection:
+    """Without the notes of `keep_follow_up`, for findings that are about to be compared again."""
+    notes = tuple(note for note in detection.notes if note not in (_NOT_FOLLOWED_AGAIN, _GROWTH_LEFT_OUT))
+    return replace(detection, notes=notes)
+
+
 def read_follow_up(folder: Path, prior: Scan, kind: LesionKind) -> FollowUp | None:
     """The follow-up in a result's folder; None if the result had no prior scan.
 
@@ -37,7 +75,11 @@ def read_follow_up(folder: Path, prior: Scan, kind: LesionKind) -> FollowUp | No
     """
     if not (folder / PRIOR_FOLDER).is_dir():
         return None
-    earlier, later = Snapshot.read(folder / PRIOR_FOLDER).detection(prior, kind), Snapshot.read(folder)
+    return _follow_up_with(Snapshot.read(folder / PRIOR_FOLDER).detection(prior, kind), folder)
+
+
+def _follow_up_with(earlier: Detection, folder: Path) -> FollowUp:
+    later = Snapshot.read(folder)
     try:
         with np.load(folder / ALIGNMENT_FILE) as stored:
             if stored["format_version"] > FORMAT_VERSION:

@@ -18,7 +18,7 @@ from tomolens.io.names import MASK_FILE
 from tomolens.io.reading import open_scan
 from tomolens.io.results.review import REVIEW_FILE, Review
 from tomolens.io.results.tables import JSON_FILE
-from tomolens.io.results.visits import PRIOR_FOLDER, read_follow_up
+from tomolens.io.results.visits import PRIOR_FOLDER, keep_follow_up, read_follow_up, without_kept_notes
 from tomolens.report.planes import geometry_record, grid_record, unit, window_record
 
 if TYPE_CHECKING:
@@ -168,7 +168,9 @@ class FindingsResult:
             detection = apply_corrections(self._detection, self._corrected, review)
         else:
             detection = self._reviewer.apply(review)
-        return follow_again(self._reviewer.job, detection, self._follow_up) if self._follow_up else detection
+        if not self._follow_up:
+            return keep_follow_up(detection, self.path, self._reviewer.job.assess)
+        return follow_again(self._reviewer.job, without_kept_notes(detection), self._follow_up)
 
     def _table(self, review: Review) -> Record:
         from tomolens.report.lesions import lesion_table
@@ -176,7 +178,11 @@ class FindingsResult:
         # With nothing decided, the result is shown as it was written, which needs no model to run.
         self._reviewer.check(review)
         detection = self._apply(review) if review.decisions or self._corrected else self._detection
-        return {"table": lesion_table(detection, detection.lesions), "revision": _revision(review)}
+        follow_up = detection.follow_up or self._follow_up
+        table = lesion_table(detection, detection.lesions) | {
+            "earlier": follow_up and _earlier_record(follow_up)
+        }
+        return {"table": table, "revision": _revision(review)}
 
 
 Result = ImageResult | LabelResult | FindingsResult
@@ -195,15 +201,22 @@ def _revision(review: Review) -> str:
 
 def _prior_record(follow_up: FollowUp) -> Record:
     from tomolens.report.findings import prior_title
-    from tomolens.report.lesions import outline_record
 
     prior, alignment = follow_up.prior, follow_up.alignment
     return {
         "title": prior_title(follow_up.days),
         "grid": grid_record(prior.scan),
-        "outlines": [outline_record(region) for region in prior.regions],
         "shift_grid": geometry_record(alignment.grid),
         "shifts_mm": alignment.shifts_mm.reshape(3, -1).astype(float).round(1).tolist(),
+    }
+
+
+def _earlier_record(follow_up: FollowUp) -> Record:
+    """What a corrected match can change of the earlier visit."""
+    from tomolens.report.lesions import outline_record
+
+    return {
+        "outlines": [outline_record(region) for region in follow_up.prior.regions],
         "gone": [
             {"label": one.prior_label, "position_mm": one.position_mm}
             for one in follow_up.missing

@@ -33,24 +33,29 @@ class Source:
     Attributes:
         results: Folders or image files.
         label: The user's or a batch's name for it.
-        prior: The earlier scan of a follow-up.
     """
 
     path: Path
     series: str | None = None
     results: Sequence[Path] = ()
     label: str = ""
-    prior: Path | None = None
 
 
 class Study:
-    """New results go in a folder under `out` that is named by the scan's code, and are found there again."""
+    """New results go in a folder under `out` that is named by the scan's code, and are found there again.
 
-    def __init__(self, source: Source, out: Path, scan: Scan | None = None) -> None:
+    Args:
+        scan: That of `source`, if it is open already.
+        prior: The earlier scan of a follow-up.
+    """
+
+    def __init__(
+        self, source: Source, out: Path, scan: Scan | None = None, prior: Scan | None = None
+    ) -> None:
         self.source, opened = source, scan or open_scan(source.path, source.series)
         # A live task asks again for the slices round the one on the screen.
         self.scan = replace(opened, voxels=remember(opened.slice, _KEPT_SLICES))
-        self.prior = open_scan(source.prior) if source.prior else None
+        self.prior = prior
         self.code = scan_code(self.scan)
         self.folder = out / self.code
         self._results: dict[str, Result] = {}

@@ -1,6 +1,7 @@
 """What the viewer was asked to open: one scan, the scans of an input, or a batch."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,10 +10,13 @@ from threading import Lock
 from markupsafe import Markup
 
 from tomolens.core.errors import TomolensError, several
+from tomolens.core.scan import Scan
 from tomolens.io.names import expand_path, input_root
 from tomolens.io.reading import open_scan
 from tomolens.io.results.review import REVIEW_FILE, Review
 from tomolens.io.results.tables import read_record
+from tomolens.io.results.visits import PRIOR_FOLDER
+from tomolens.io.scan_code import scan_code
 from tomolens.io.survey import survey
 from tomolens.report.page import table_class, table_row
 from tomolens.service.batch.tables import read_worklist
@@ -57,7 +61,7 @@ class Worklist:
         self.entries = _batch_entries(path, results)
         if self.entries:
             return
-        source = Source(path, series, results, prior=prior and expand_path(prior).absolute())
+        source = Source(path, series, results)
         if results or series or prior:
             scan = open_scan(path, series)
         elif len((found := survey(path)).scans) == 1:
@@ -74,10 +78,12 @@ class Worklist:
                 for one in found.scans
             ]
             return
-        self._first = Study(source, self.out, scan)
+        self._first = Study(
+            source, self.out, scan, open_scan(expand_path(prior).absolute()) if prior else None
+        )
         self.entries = [Entry("", "", source)]
         for result in filter(Path.is_dir, results):
-            if (code := (read_record(result) or {}).get("scan_code")) not in (None, self._first.code):
+            if (code := _code_in(result)) not in (None, self._first.code):
                 raise TomolensError(
                     f"{result} is of another scan: its code is {code}, not {self._first.code}."
                 )
@@ -128,7 +134,23 @@ class Worklist:
         entry = self.entries[number - 1]
         if entry.source is None:
             raise TomolensError(entry.about)
-        return Study(entry.source, self.out)
+        return Study(entry.source, self.out, prior=self._earlier_scan(entry.source))
+
+    def _earlier_scan(self, later: Source) -> Scan | None:
+        """The scan of the batch that this one was compared with. If it has gone, this one opens alone."""
+        if not (later.results and (code := _code_in(later.results[0] / PRIOR_FOLDER))):
+            return None
+        for source in (entry.source for entry in self.entries):
+            if source and _code_in(source.results[0]) == code:
+                with suppress(TomolensError, OSError):
+                    if scan_code(scan := open_scan(source.path, source.series)) == code:
+                        return scan
+        return None
+
+
+def _code_in(result: Path) -> str | None:
+    """That of the scan in which a result's findings were made."""
+    return (read_record(result) or {}).get("scan_code") if result.is_dir() else None
 
 
 def _default_out(source: Path) -> Path:

@@ -41,6 +41,7 @@ class Measure(FindingsJob):
     anatomy: AnatomyOption = None
 
     def __call__(self, scan: "Scan") -> "Detection":
+        from tomolens.io.results.visits import without_kept_notes
         from tomolens.tasks.detection.review import NOT_COMPARED
         from tomolens.tasks.measure.inference import measure
 
@@ -56,4 +57,5 @@ class Measure(FindingsJob):
         )
         if self.prior is None:
             return found
+        found = without_kept_notes(found)
         return replace(found, notes=tuple(note for note in found.notes if note != NOT_COMPARED))

@@ -21,6 +21,7 @@ from tomolens.io.names import DICOM_FOLDER, expand_path
 from tomolens.io.numbering import Numbering
 from tomolens.io.results.review import REVIEW_FILE, Decision, Review, result_code
 from tomolens.io.results.tables import JSON_FILE
+from tomolens.io.results.visits import keep_follow_up
 from tomolens.tasks import detector_for
 from tomolens.tasks.anatomy.inference import AnatomyChoice
 from tomolens.tasks.detection.corrections import apply_corrections
@@ -81,7 +82,11 @@ def measure(
         job = replace(job, anatomy=anatomy)  # type: ignore[call-arg]
         unplaced = tuple(replace(one, location=None, site=None) for one in earlier.findings)
         earlier = replace(earlier, findings=unplaced)
-    return apply_corrections(earlier, outlines, decided, job)
+    # A review that was mailed back has a name of its own, but may have been saved beside its result.
+    origin = folder or (None if review is None else expand_path(review).parent)
+    is_own = origin is not None and "gone" in earlier.stored and _holds(origin, earlier)
+    corrected = apply_corrections(earlier, outlines, decided, job)
+    return keep_follow_up(corrected, origin if is_own else None, job.assess)
 
 
 def _check_choice(has_mask: bool, has_review: bool, has_points: bool, has_mask_options: bool) -> None:

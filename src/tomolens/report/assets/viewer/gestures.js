@@ -42,7 +42,8 @@ const DRAGS = {
     move() {},
     end(point) {
       pane.scene.set({ tool: "Locate" });
-      if (pane === station.visit) pane.scene.actions.match(pane.toPatient(point));
+      if (pane !== station.visit) return;
+      pane.scene.actions.match(pane.volume.brightest(pane.toPatient(point), pane.plane, pane.frame.slabMm));
     },
   }),
   Ruler: measureDrag,

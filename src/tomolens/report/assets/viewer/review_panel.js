@@ -57,7 +57,7 @@ export class ReviewPanel {
     addButton(
       match,
       "Match…",
-      () => this.scene.set({ tool: "Match" }),
+      () => this.scene.set({ tool: "Match", bothVisits: true }),
       "Then click on it in the earlier scan",
     );
     addButton(

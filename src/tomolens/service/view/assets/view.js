@@ -9,7 +9,7 @@ import { Volume, wholeLayer } from "../../../report/assets/viewer/volume.js";
 import { Workstation } from "../../../report/assets/viewer/workstation.js";
 import { ask, page, resultPath, sliceLoader, token } from "./requests.js";
 import { attempt, say, TaskPanel } from "./tasks.js";
-import { earlierVisit } from "./visits.js";
+import { earlierVisit, outlineVisit } from "./visits.js";
 
 // A finding is first shown in a field of this many of its diameters, but no less than so many mm.
 const [FIELD_DIAMETERS, LEAST_FIELD_MM] = [4, 160];
@@ -71,7 +71,8 @@ async function showFindings(record, { name }) {
     "not assessed",
     record?.not_assessed ? [await notAssessedMark(grid, record.not_assessed)] : [],
   );
-  station.setVisit(record?.prior && (await earlierVisit(record.prior)));
+  const visit = record?.prior && earlierVisit(record.prior);
+  station.setVisit(visit);
   showLimits(record);
   if (!record) return;
   let { revision } = record;
@@ -87,6 +88,15 @@ async function showFindings(record, { name }) {
     // The first sentence is the verdict; the others open below it.
     const [, first, rest] = review.table.conclusions.join("\n").match(/^(.*?(?:\.\s|$))(.*)$/s);
     [verdict.textContent, reasons.textContent, conclusions.hidden] = [first.trim(), rest, !first];
+    const { earlier } = review.table;
+    if (!visit || visit.outlines === earlier.outlines) return;
+    outlineVisit(scene, visit, earlier.outlines);
+    gone.replaceChildren();
+    gone.hidden = !earlier.gone.length;
+    for (const { label, position_mm } of earlier.gone) {
+      const about = "A finding of the earlier visit";
+      addButton(gone, `Gone: ${label}`, () => show({ position_mm, diameter_mm: 0 }), about);
+    }
   };
   const options = {
     grid,
@@ -100,14 +110,8 @@ async function showFindings(record, { name }) {
   const conclusions = add(panel.element, "details", { id: "conclusions" });
   const [verdict, reasons] = [add(conclusions, "summary"), add(conclusions, "p")];
   panel.totals.after(conclusions);
-  for (const { label, position_mm } of record.prior?.gone ?? []) {
-    addButton(
-      panel.footer,
-      `Gone: ${label}`,
-      () => show({ position_mm, diameter_mm: 0 }),
-      "A finding of the earlier visit",
-    );
-  }
+  const gone = add(panel.element, "div", { id: "gone", className: "group", hidden: true });
+  panel.card.after(gone);
   const exportResult = async () => {
     await review.settled();
     await tasks.follow(await ask(`${resultPath(name)}/export`, { method: "POST" }), false);

@@ -10,11 +10,19 @@ import { sliceLoader } from "./requests.js";
 const INVERSE_STEPS = 40;
 
 /** From `_prior_record` in results.py, for `Workstation.setVisit`. */
-export async function earlierVisit({ title, grid: record, outlines, shift_grid, shifts_mm }) {
+export function earlierVisit({ title, grid: record, shift_grid, shifts_mm }) {
   const grid = new Grid(record);
   const layers = [wholeLayer("", new Volume(grid, sliceLoader("images/prior")))];
-  const marks = await Promise.all(outlines.map((outline) => earlierMark(grid, outline)));
-  return { title, layers, marks, mapping: alignment(new Grid(shift_grid), shifts_mm) };
+  return { title, grid, layers, marks: [], mapping: alignment(new Grid(shift_grid), shifts_mm) };
+}
+
+/** Draw the earlier visit's lesions, to which a reader's match may have added one. */
+export async function outlineVisit(scene, visit, outlines) {
+  visit.outlines = outlines;
+  const marks = await Promise.all(outlines.map((outline) => earlierMark(visit.grid, outline)));
+  if (visit.outlines !== outlines) return;
+  visit.marks = marks;
+  scene.set();
 }
 
 /** As `Alignment` in core/change.py: linear interpolation of the shifts, and its inverse by half steps. */
