@@ -36,14 +36,21 @@ from benchmarks.anatomy_relabelling import (
     within,
 )
 from benchmarks.harness import parser
-from tomolens.core.regions import closed, dilate, erode, opened
+from tomolens.core.regions import box_closing, box_opening, dilate, erode
 from tomolens.core.volumes import on_grid
 from tomolens.io.reading import open_all
 from tomolens.io.tables import write_csv
 from tomolens.tasks.anatomy.inference import label_grid
 from tomolens.tasks.anatomy.label_files import read_labels
 from tomolens.tasks.anatomy.regridding import labels_on, nearest_on
-from tomolens.tasks.anatomy.structures import IS_BONE, IS_LUNG, LABELS, TRAINING_NAMES, grouped, side_of
+from tomolens.tasks.anatomy.structures import (
+    IS_BONE,
+    IS_LUNG,
+    LABELS,
+    TRAINING_NAMES,
+    group_structures,
+    side_of,
+)
 
 SEEN = tomllib.loads(Path(__file__).with_name("anatomy_corrections.toml").read_text(encoding="utf-8"))
 GRID_MM = tuple(VOXEL_MM.tolist())
@@ -116,12 +123,12 @@ class Atlas:
     def __init__(self, data, cache):
         self.case = Case("LIDC-IDRI-0001", data / "scans" / "chest-LIDC-IDRI-0001", cache)
         given, names = self.case.given(data / "anatomy" / "LIDC-IDRI-0001.nii.gz")
-        self.labels = grouped(given, names)
+        self.labels = group_structures(given, names)
         self.trachea = given == next(label for label, name in names.items() if name == "trachea")
 
     def carried_to(self, case):
         def make():
-            pair = [(one.grid.hu, closed(one.aerated, within(3))) for one in (self.case, case)]
+            pair = [(one.grid.hu, box_closing(one.aerated, within(3))) for one in (self.case, case)]
             return {
                 "labels": carry_over(np.where(self.trachea, TRACHEA, self.labels).astype(np.uint8), *pair)
             }
@@ -133,10 +140,10 @@ class Atlas:
 def first_labels(case, atlas):
     """Only what is sure. The rest of whatever may be lung or bone is ignored."""
     hu, skeleton = case.grid.hu, case.rules["skeleton"]
-    smooth, flesh = ndimage.uniform_filter(hu, (1, 3, 3)), opened(hu > -400, within((0, 6, 6)))
+    smooth, flesh = ndimage.uniform_filter(hu, (1, 3, 3)), box_opening(hu > -400, within((0, 6, 6)))
     labels = dilate((skeleton | (smooth > 130)) & flesh, within(3)) * np.uint8(IGNORED)
     if case.name.startswith("STS"):
-        bone = fill_slices(closed(pieces_over((smooth > 200) & flesh, 4), within((0, 2, 2))))
+        bone = fill_slices(box_closing(pieces_over((smooth > 200) & flesh, 4), within((0, 2, 2))))
         labels[dilate(bone, within(3))] = IGNORED
         labels[erode(bone, within((0, 1.5, 1.5)))] = LIMB if case.is_among("limbs") else BONE
         return labels
@@ -156,7 +163,7 @@ def first_labels(case, atlas):
     else:
         labels[case.rules["certain"] & (smooth > 190)] = BONE
     labels[erode(dilate(case.aerated, within(18)), within(15)) & (labels == 0)] = IGNORED
-    lung = closed(lung, within(3)) & (smooth < 150)
+    lung = box_closing(lung, within(3)) & (smooth < 150)
     labels[lung] = lobes[lung]
     return labels
 
@@ -166,14 +173,14 @@ def lobes_of(case, atlas):
 
     def make():
         first = first_labels(case, atlas)
-        rough = closed(IS_LUNG[first], within(3)) * nearest_labels(first * IS_LUNG[first])[0]
+        rough = box_closing(IS_LUNG[first], within(3)) * nearest_labels(first * IS_LUNG[first])[0]
         fine_hu = on_grid(case.scan, tuple(FINE_MM)).hu
         return {"labels": on_fissures(rough, fine_hu, SEEN["fissures"].get(case.name))}
 
     lobes = case.kept("fissures", make)["labels"]
     # Behind, the horizontal sheet may run on just above the oblique fissure and cut off a sliver.
     middle = lobes == MIDDLE_LOBE
-    lobes[middle & ~dilate(opened(middle, within(4)), within(6))] = UPPER_LOBE
+    lobes[middle & ~dilate(box_opening(middle, within(4)), within(6))] = UPPER_LOBE
     hidden = SEEN["without_fissures"].get(case.name, ())
     lobes[np.isin(lobes, [label for name, label in LABELS.items() if side_of(name) in hidden])] = LUNG
     return lobes
@@ -223,7 +230,7 @@ def labelled_cases(options):
     known = [(atlas.case, atlas.labels)]
     if options.round > 1:
         abdomen = Case("ct", data / "bone" / "skeleton" / "ct.nii.gz", options.cache)
-        known.append((abdomen, grouped(*abdomen.given(abdomen.path.with_name("labels.nii.gz")))))
+        known.append((abdomen, group_structures(*abdomen.given(abdomen.path.with_name("labels.nii.gz")))))
     for case, labels in known:
         yield case.name, case.path, case.scan, case.grid, labels
     model = options.round == 3 and tl.load_model(options.model)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from benchmarks.anatomy_registration import VOXEL_MM
-from tomolens.core.regions import closed, dilate, erode, opened, reach
+from tomolens.core.regions import box_closing, box_opening, dilate, erode, reach
 from tomolens.tasks.anatomy.structures import IS_BONE, IS_LUNG, LABELS, lookup
 
 SPINE, STERNUM, PELVIS, LIMB = (LABELS[name] for name in ("spine", "sternum", "pelvis", "limb"))
@@ -48,7 +48,7 @@ def correct_bones(hu, found, logits, region):
     """Labels of bone, and of what is ignored. `region` is what the scan shows, as `body_region` gives it."""
     labels, smooth = found * IS_BONE[found], ndimage.uniform_filter(hu, (1, 3, 3))
     # The network spills into cartilage and muscle where no label has yet told it not to.
-    enclosed = fill_slices(closed((smooth > CORTEX_HU) | (hu > DENSE_HU), within((3, 5, 5))))
+    enclosed = fill_slices(box_closing((smooth > CORTEX_HU) | (hu > DENSE_HU), within((3, 5, 5))))
     slender = IS_RIB[labels] | IS_SHOULDER[labels] | (labels == STERNUM)
     spilt = slender & ~dilate(enclosed, within((0, 1.5, 1.5)))
     labels[spilt] = 0
@@ -87,7 +87,7 @@ def _behind_the_breast(hu, found):
 
 def _drop_aorta(labels):
     """A round piece of "spine" that lies wholly in front of the vertebral bodies."""
-    cores = opened(labels == SPINE, within((0, 4.5, 4.5)))
+    cores = box_opening(labels == SPINE, within((0, 4.5, 4.5)))
     slices = np.flatnonzero(cores.any((1, 2)))
     fronts = ndimage.median_filter(cores[slices].any(2).argmax(1), 61, mode="reflect")
     for index, front in zip(slices, fronts, strict=True):
@@ -101,7 +101,7 @@ def _correct_trunk(labels, region):
     """What the network misnames in a trunk is nearly always contrast or cartilage."""
     heights = np.arange(len(labels))[:, None, None]
     spine = labels == SPINE
-    column = pieces_over(opened(spine, within((0, 3, 3))), 25)
+    column = pieces_over(box_opening(spine, within((0, 3, 3))), 25)
     far = spine & ~dilate(column, within((15, 30, 30)))
     beside = dilate(column, within((9, 36, 36)))
     pelvis, limbs = labels == PELVIS, labels == LIMB
@@ -143,7 +143,7 @@ def _name_hips(labels, keep_heads):
 def correct_lungs(hu, found, logits, aerated, lobes):
     """Labels of lung, and of what is ignored. `aerated` is by the rules, and `lobes` from the fissures."""
     lung, seeds = IS_LUNG[found], aerated.copy()
-    body = fill_slices(opened(hu > -500, within((0, 4, 4))))
+    body = fill_slices(box_opening(hu > -500, within((0, 4, 4))))
     seeds[-1] |= body[-1] & (hu[-1] < -500)
     lung = pieces_touching(lung, seeds & lung)
     airless = lung & ~dilate(lung & (hu < -400), within(9))
@@ -154,7 +154,7 @@ def correct_lungs(hu, found, logits, aerated, lobes):
     if lobes is not None:
         labels[lung] = nearest_labels(lobes)[0][lung]
     # Whether a dent in the lung is a tumour or the mediastinum, and an airless part lung, is not known.
-    dents = opened(closed(lung, within((12, 15, 15))) & ~lung & (hu > -100), within(3))
+    dents = box_opening(box_closing(lung, within((12, 15, 15))) & ~lung & (hu > -100), within(3))
     edge = dilate(lung, np.ones(3, int)) & (np.abs(logits) < SURE) & (hu > -700)
     labels[airless | edge | (dents & (logits > -2 * SURE))] = IGNORED
     return labels

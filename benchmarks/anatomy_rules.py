@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from tomolens.core.regions import Region, closed, dilate, erode, opened, reach
+from tomolens.core.regions import Region, box_closing, box_opening, dilate, erode, reach
 
 _AERATED_BELOW_HU = -400
 # Lung holds some tissue, which gas in the bowel does not. Only a large part may be as dark as emphysema.
@@ -31,7 +31,7 @@ def find_aerated(hu, voxel_mm):
     hu, coarse_mm = _halved(hu), 2 * np.array(voxel_mm)
     aerated = hu < _AERATED_BELOW_HU
     # Opened, so that the table's thin shell and the patient's clothes enclose nothing.
-    solids = ndimage.label(opened(~aerated, np.array([0, 1, 1])))[0]
+    solids = ndimage.label(box_opening(~aerated, np.array([0, 1, 1])))[0]
     body = solids == 1 + np.bincount(solids.ravel(), minlength=2)[1:].argmax()
     body = _between(body, 1) | _between(body, 2)
 
@@ -98,14 +98,14 @@ def _filled(cortex, smooth, voxel_mm):
     wall = dilate(cortex, two) & (smooth > _CORTEX_HU - 20)
     # The cortex of a vertebral body has gaps, so it is bridged along rows and columns, not flooded.
     thick = dilate(wall, within(2))
-    between = erode(closed(thick, within((0, 24, 0))) & closed(thick, within((0, 0, 28))), two)
+    between = erode(box_closing(thick, within((0, 24, 0))) & box_closing(thick, within((0, 0, 28))), two)
     broad = _smoothed(_smoothed(smooth))
-    solid = closed(wall | (between & (broad > _MARROW_HU)), one)
+    solid = box_closing(wall | (between & (broad > _MARROW_HU)), one)
     hollow = between & ~solid
     canal = dilate(_long(erode(hollow, two) & (smooth > -40), voxel_mm), within(4))
-    holes = hollow & closed(solid, within((20, 0, 0))) & ~canal
+    holes = hollow & box_closing(solid, within((20, 0, 0))) & ~canal
     # A disc lies close between its end plates, and has no wall as close in its own plane.
-    along, across = (-opened(-broad, within(mm)) - broad for mm in ((6, 0, 0), (0, 7, 7)))
+    along, across = (-box_opening(-broad, within(mm)) - broad for mm in ((6, 0, 0), (0, 7, 7)))
     return (solid | holes) & ~((along > _DISC_DEPTH_HU) & (along > 2 * across) & (broad < _CORTEX_HU))
 
 
@@ -121,8 +121,8 @@ def _cortex(smooth, voxel_mm, certain):
     across = reach((0, 4, 4), voxel_mm)
     tissue = np.maximum(smooth, 0)
     # The table's shell is a ridge too, but has no flesh around it.
-    ridges = opened(smooth > -400, across) & (smooth > _CORTEX_HU)
-    ridges &= tissue - opened(tissue, across) > _RIDGE_HU
+    ridges = box_opening(smooth > -400, across) & (smooth > _CORTEX_HU)
+    ridges &= tissue - box_opening(tissue, across) > _RIDGE_HU
     labels, count = ndimage.label(ridges)
     own = labels[ridges]
     sizes = np.bincount(own, minlength=count + 1)

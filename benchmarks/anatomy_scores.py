@@ -16,13 +16,13 @@ from benchmarks.anatomy_relabelling import SPINE, VOXEL_ML, within
 from benchmarks.harness import heading, parser, print_scores, row, score
 from benchmarks.scans import public_patients
 from tomolens.core.padding import PADDING_HU
-from tomolens.core.regions import closed, erode, opened
+from tomolens.core.regions import box_closing, box_opening, erode
 from tomolens.datasets.label_tables import read_annotations
 from tomolens.datasets.labelled import open_labelled
 from tomolens.datasets.patients import patient_code
 from tomolens.tasks.anatomy.inference import label_grid, label_scan
 from tomolens.tasks.anatomy.label_files import read_labels
-from tomolens.tasks.anatomy.structures import IS_BONE, IS_LUNG, LABELS, NAMES, grouped
+from tomolens.tasks.anatomy.structures import IS_BONE, IS_LUNG, LABELS, NAMES, group_structures
 from tomolens.tasks.anatomy.training import agreement
 
 LOBES_SCAN = "LIDC-IDRI-0009"
@@ -41,7 +41,7 @@ CREDIT = "The labels of LIDC-IDRI-0001 are from the DiffDRR package (MIT), appar
 def lobe_scores(model, data, scans):
     scan = tl.read(scans / "train" / LOBES_SCAN)
     given = read_labels(data / "anatomy" / f"{LOBES_SCAN}-lobes.nii.gz", scan)
-    anatomy, truth = label_scan(scan, model), grouped(given.labels, given.names)
+    anatomy, truth = label_scan(scan, model), group_structures(given.labels, given.names)
     found, lung = anatomy.mask(scan.geometry).labels, IS_LUNG[truth]
     whose = f"{LOBES_SCAN}, never trained on, against the lobes of Tang et al. (ISBI 2019)"
     indices = np.random.default_rng(0).choice(np.argwhere(lung[::2, ::4, ::4]) * (2, 4, 4), 500)
@@ -82,7 +82,7 @@ def skeleton_scores(trial, data):
     folder = data / "bone" / "skeleton"
     scan = tl.read(folder / "ct.nii.gz")
     given = read_labels(folder / "labels.nii.gz", scan)
-    scores = agreement(tl.find_anatomy(scan, trial).labels, grouped(given.labels, given.names))
+    scores = agreement(tl.find_anatomy(scan, trial).labels, group_structures(given.labels, given.names))
     method = (
         "One abdomen and pelvis at 3 mm against TotalSegmentator, by the model of round 3, which was not "
         "trained on it. That round's training labels came from a network that was."
@@ -100,7 +100,7 @@ def skeleton_scores(trial, data):
 
 def before_the_spine(labels):
     """Where the aorta, the vena cava and their branches lie: 12 to 80 mm in front of the vertebral bodies."""
-    cores, zone = opened(labels == SPINE, within((0, 4.5, 4.5))), np.zeros(labels.shape, bool)
+    cores, zone = box_opening(labels == SPINE, within((0, 4.5, 4.5))), np.zeros(labels.shape, bool)
     hips = np.flatnonzero((labels == LABELS["pelvis"]).sum((1, 2)) > 300).max(initial=-1)
     slices = [index for index in np.flatnonzero(cores.any((1, 2))) if index > hips]
     fronts = ndimage.median_filter(cores[slices].any(2).argmax(1), 21, mode="nearest")
@@ -117,7 +117,7 @@ def skeleton_in_vessels(model, data, scans):
         atlas = Atlas(data, Path(cache))
         given, names = atlas.case.given(data / "anatomy" / "LIDC-IDRI-0001.nii.gz")
         vessels = np.isin(given, [label for label, name in names.items() if any(k in name for k in VESSELS)])
-        source = atlas.case.grid.hu, closed(atlas.case.aerated, within(3))
+        source = atlas.case.grid.hu, box_closing(atlas.case.aerated, within(3))
         for path in [*sorted((data / "scans").iterdir()), *sorted((scans / "test").iterdir())]:
             case = Case(path.name, path, Path(cache))
             labels = label_grid(case.grid, model).labels
@@ -126,7 +126,7 @@ def skeleton_in_vessels(model, data, scans):
             elif path.name.startswith(("KiTS", "abdomen")):
                 zone = before_the_spine(labels)
             else:
-                target = case.grid.hu, closed(case.aerated, within(3))
+                target = case.grid.hu, box_closing(case.aerated, within(3))
                 zone = erode(carry_over(vessels.astype(np.uint8), source, target) > 0, within((3, 6, 6)))
             yield path.name, np.count_nonzero(IS_BONE[labels] & zone) * VOXEL_ML
 
@@ -174,7 +174,7 @@ def field_scores(model, data, scans):
 
     listed, again = read_annotations(data / "nodules" / "luna16" / "annotations.csv", True), []
     for series in open_labelled([data / "scans" / "chest-LIDC-IDRI-0001", *(scans / "test").glob("LIDC-*")]):
-        scan = series.loaded()
+        scan = series.load()
         for nodule in found(scan, listed.get(series.uid, [])):
             again.append(bool(found(narrow_field(scan, nodule.position_mm), [nodule])))
     method = (

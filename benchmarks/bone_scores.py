@@ -66,7 +66,7 @@ def real_cubes(data):
             if np.allclose([float(row[axis]) for axis in "xyz"], one.position_mm, atol=0.01)
         ]
         balls = map(Annotation, [one.position_mm for one in cube.marks], np.cbrt(np.prod(sides_mm, axis=1)))
-        yield cube.loaded(), list(balls), cube.marks
+        yield cube.load(), list(balls), cube.marks
 
 
 def real_scores(model, data):
@@ -104,7 +104,7 @@ def held_out_scores(model, data, scans):
     ]
     plain, outcomes, lesions, clicks, burdens_ml = [], [], [], [], []
     for series, count in zip(cohort, cycle(LESIONS_PER_SCAN)):
-        scan = series.loaded()
+        scan = series.load()
         detection = tl.find_bone_lesions(scan, model)
         plain.append((len(detection.findings), round(detection.total_volume_mm3 / 1000, 1)))
         scan, annotations = with_lesions(scan, count, rng)

@@ -74,7 +74,7 @@ def repeatability(model, cohort):
     """Half the width of a volume's 95% interval, as a share of it, from simulated lesions found twice."""
     rng, differences = np.random.default_rng(0), []
     for series in cohort:
-        scan, annotations = with_lesions(series.loaded(), LESIONS_PER_SCAN, rng)
+        scan, annotations = with_lesions(series.load(), LESIONS_PER_SCAN, rng)
         volumes_mm3 = []
         for visit in (scan, rescan(scan, rng)):
             findings = tl.find_bone_lesions(visit, model).findings
@@ -107,7 +107,7 @@ def calibrate(model, scans):
     card, findings_by_scan = model.card, []
     cohort = [one for one in one_for_each_patient(scans / "train") if not one.keys & {*card.training_keys}]
     for series in cohort:
-        findings = tl.find_bone_lesions(series.loaded(), with_threshold(model, THRESHOLDS[0])).findings
+        findings = tl.find_bone_lesions(series.load(), with_threshold(model, THRESHOLDS[0])).findings
         print(series.name, [(round(one.score, 2), round(one.volume_mm3), one.location) for one in findings])
         findings_by_scan.append(findings)
     model = with_threshold(model, quiet_threshold(findings_by_scan))

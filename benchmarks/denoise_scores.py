@@ -139,7 +139,7 @@ def scores(model, data, more_scans):
     sharp = lung_slices(tl.read(more_scans / "test" / SHARP_CHEST))
     found = []
     for process in (process_of(model), process_of(model, strength=1)):
-        clean, thin_clean = process(low).loaded(), process(thin_low).loaded()
+        clean, thin_clean = process(low).load(), process(thin_low).load()
         own = [
             *fidelity("L506 3 mm", low, full, clean),
             *fidelity("L506 1 mm", thin_low, thin_full, thin_clean),

@@ -98,7 +98,7 @@ def mass_figures(model, data, cancers, backgrounds):
 
 
 def ship(model, options):
-    cancers = {name: tl.read(options.scans / "test" / name).loaded() for name in CANCERS}
+    cancers = {name: tl.read(options.scans / "test" / name).load() for name in CANCERS}
     backgrounds = (
         (scan, annotations) for scan, annotations, _ in held_out_scans(options.data, options.scans)
     )

@@ -35,7 +35,7 @@ def held_out_scans(data, scans):
         [data / "scans" / "chest-LIDC-IDRI-0001", *sorted(scans.glob("test/LIDC-IDRI-*"))]
     ):
         annotations = nodules.get(series.uid, []) + excluded.get(series.uid, [])
-        yield series.loaded(), annotations, deeplung[series.uid]
+        yield series.load(), annotations, deeplung[series.uid]
 
 
 def judge(result, annotations):

@@ -11,7 +11,7 @@ from benchmarks.harness import heading, parser, print_scores, row, score
 from tomolens.datasets.patients import public_code
 from tomolens.metrics.classes import MEASURES
 from tomolens.tasks.nodules.classifier import patch_logits
-from tomolens.tasks.nodules.classifier_training import PATCHES, classify, counted
+from tomolens.tasks.nodules.classifier_training import PATCHES, classify, describe_counts
 from tomolens.tasks.nodules.patch_examples import as_jpeg, examples_of
 
 # The crops, which hold only nodules, reach about this far.
@@ -23,7 +23,7 @@ def ship(model, options):
     result = classify(model, examples_of(held_out(model, options.data, "test")))
     statement = (
         "It judges one axial patch, and searches no scan. On LUNA16's candidates in test patients "
-        f"({counted(result)}) it had an accuracy of {result.value('Accuracy'):.1%}, a sensitivity of "
+        f"({describe_counts(result)}) it had an accuracy of {result.value('Accuracy'):.1%}, a sensitivity of "
         f"{result.value('Sensitivity'):.1%} and an AUC of {result.value('AUC'):.3f}."
     )
     return {
@@ -42,7 +42,7 @@ def held_out(model, data, split):
 
 
 def scores(result, split):
-    method = f"LUNA16's candidates: {counted(result, f'{split} ')}"
+    method = f"LUNA16's candidates: {describe_counts(result, f'{split} ')}"
     intervals = {measure: result.interval(measure) for measure in MEASURES}
     return [
         score(measure, value, "", f"{method}; 95% interval by patient {low:.3f} to {high:.3f}.")
@@ -84,9 +84,9 @@ def main():
         model, f"Cut from {len(folders)} scans, then as JPEG", examples_of(PATCHES.open(folders)), as_jpeg
     )
     compare(model, "Slices and crops, then as JPEG", extras, as_jpeg)
-    compare(model, "Candidates, then cropped", candidates, lambda one: one.framed(np.full((2, 2), _CROP_MM)))
+    compare(model, "Candidates, then cropped", candidates, lambda one: one.frame(np.full((2, 2), _CROP_MM)))
 
-    scan = tl.read(folders[0]).loaded()
+    scan = tl.read(folders[0]).load()
     indices = np.random.default_rng(0).random((_CANDIDATES, 3)) * (np.array(scan.geometry.shape) - 1)
     started = time.process_time()
     patch_logits(model, scan, scan.geometry.to_patient(indices))

@@ -61,7 +61,7 @@ def bar_score(job):
 def anatomy_scores(job, scan, name):
     """Discs with a soft kernel's blur go into real soft tissue, and their response is averaged by radius."""
     scan, pixel_mm = some_slices(scan), scan.geometry.pixel_mm[0]
-    plain = job(scan).loaded()
+    plain = job(scan).load()
     room = [room_for(EDGE_DISC_MM, hu, pixel_mm) for hu in scan.hu]
     discs = scatter(room, [EDGE_DISC_MM], pixel_mm, np.random.default_rng(0))
     offsets_mm = np.arange(-discs.reach, discs.reach + 1) * pixel_mm
@@ -114,7 +114,7 @@ def pair_scores(job, soft, sharp, name):
         f"{name}. The soft kernel's error: {old:.0f} HU."
     )
     yield score("Error against a real sharp kernel", new, "HU", method)
-    again = job(sharp).loaded()
+    again = job(sharp).load()
     where = f"the same {len(sharp)} slices with the sharp kernel"
     yield score(
         "Noise ratio of a sharp scan", noise_ratio(sharp, again), "", f"In flat soft tissue of {where}."

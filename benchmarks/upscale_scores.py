@@ -99,7 +99,7 @@ def slice_scores(model, data, more_scans):
     yield from real_pair_scores(model, more_scans)
     (series,) = open_cohort(more_scans / "train" / THIN_TEST_PATIENT)
     case = slice_case(series, SliceData())
-    thick, thin = case.input.loaded(), case.reference.loaded()
+    thick, thin = case.input.load(), case.reference.load()
     ours, cubic = (
         np.mean([psnr(a, b, CONVENTIONS["wide"]) for a, b in zip(thin.hu, made.hu, strict=True)])
         for made in (tl.upscale(thick, slice_mm=1.25, model=m) for m in (model, "cubic"))

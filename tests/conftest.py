@@ -35,4 +35,4 @@ def offline_backbones(monkeypatch):
             getattr(layer, "reset_parameters", lambda: None)()
         return model.requires_grad_(False)
 
-    monkeypatch.setattr("tomolens.networks.backbones.pretrained", features_only)
+    monkeypatch.setattr("tomolens.networks.backbones.load_pretrained", features_only)

@@ -68,8 +68,8 @@ INTERNAL = {
     "Scan": [
         "voxels",
         "source",
-        "derived",
-        "loaded",
+        "derive",
+        "load",
         "slices",
         "facts",
         "steps",

@@ -12,7 +12,7 @@ from tomolens.tasks.anatomy import inference
 from tomolens.tasks.anatomy.inference import anatomy_of
 from tomolens.tasks.anatomy.label_files import read_labels
 from tomolens.tasks.anatomy.sampling import AnatomyData, AnatomyPatches
-from tomolens.tasks.anatomy.structures import IS_BONE, IS_LUNG, LABELS, grouped
+from tomolens.tasks.anatomy.structures import IS_BONE, IS_LUNG, LABELS, group_structures
 from tomolens.tasks.anatomy.training import agreement
 from tomolens.tasks.nodules.phantom import NODULES, chest_phantom
 
@@ -73,7 +73,7 @@ def test_a_scan_of_water_has_no_anatomy_and_says_so():
 
 def test_a_real_chest_has_its_tumour_in_a_lobe_and_no_bone_in_its_heart(chest, shared):
     given, found = read_labels(shared / "anatomy" / "LIDC-IDRI-0001.nii.gz", chest), tl.find_anatomy(chest)
-    scores = agreement(found.labels, grouped(given.labels, given.names))
+    scores = agreement(found.labels, group_structures(given.labels, given.names))
     assert scores["Lung Dice"] > 0.97 and scores["Lung in the correct lobe"] > 0.95
     assert scores["Skeleton Dice"] > 0.84 and scores["Bone correctly named"] > 0.98
     assert name_at(found, NODULE_MM) == "lung_lower_lobe_left"

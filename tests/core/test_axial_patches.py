@@ -44,6 +44,6 @@ def test_padding_and_the_outside_are_air():
 
 def test_a_frame_keeps_the_centre():
     patch = AxialPatch(np.random.default_rng(0).normal(size=(40, 40)), np.array([18.5, 21.0]), 0.5)
-    framed = patch.framed(np.array([[4.0, 5.0], [6.0, 30.0]]))
+    framed = patch.frame(np.array([[4.0, 5.0], [6.0, 30.0]]))
     assert framed.margins_mm == pytest.approx(np.array([[4, 5], [6, 9]]), abs=0.25)
     assert framed.view(8, 0.75) == pytest.approx(patch.view(8, 0.75))

@@ -58,7 +58,7 @@ def test_runs_end_at_holes(depths, thickness_mm, lengths):
 def test_resampling_keeps_values_at_their_positions(gaps, direction):
     depths = direction * np.cumsum([0, *gaps])
     scan = ramp(stack(depths, x_mm=0.2 * depths))
-    even = EvenStack(scan.geometry).resampled(scan)
+    even = EvenStack(scan.geometry).resample(scan)
     assert even.geometry.is_regular
     np.testing.assert_allclose(even.hu, ramp(even.geometry).hu, atol=0.35)
 
@@ -67,14 +67,14 @@ def test_resampling_keeps_values_at_their_positions(gaps, direction):
 def test_slices_either_side_of_a_hole_are_copied_in_place(gap_mm):
     kept = [0, 162, 163, 164]
     scan = ramp(stack(np.array(kept) * gap_mm, gap_mm))
-    even = EvenStack(scan.geometry).resampled(scan)
+    even = EvenStack(scan.geometry).resample(scan)
     np.testing.assert_array_equal(even.hu[kept], scan.hu)
     assert (even.hu[1:162] == PADDING_HU).all()
 
 
 def test_a_shifted_slice_is_brought_into_line():
     scan = ramp(stack([0, 1, 2], x_mm=[0, 1, 0]))
-    even = EvenStack(scan.geometry).resampled(scan)
+    even = EvenStack(scan.geometry).resample(scan)
     np.testing.assert_allclose(even.hu[:, :, 1:], ramp(even.geometry).hu[:, :, 1:])
     assert (even.hu[1, :, 0] == PADDING_HU).all()
 
@@ -83,4 +83,4 @@ def test_padding_is_not_blended_with_tissue():
     values = np.zeros((3, 4, 6), np.float32)
     values[2] = -3024
     scan = Scan(stack([0, 1, 3]), values)
-    assert set(np.unique(EvenStack(scan.geometry).resampled(scan).hu)) == {0, -3024}
+    assert set(np.unique(EvenStack(scan.geometry).resample(scan).hu)) == {0, -3024}

@@ -62,8 +62,8 @@ def test_a_small_body_needs_no_header():
 @pytest.mark.parametrize("out", ["series", "x.nii.gz", "x.nrrd"])
 def test_our_own_processing_is_known_after_writing(tmp_path, out):
     scan = tl.read(write_series(tmp_path / "in", trunk_hu(), spacing_mm=(12, 7, 7)))
-    thin = scan.derived(scan.hu.repeat(4, 0), Derivation("thin slices", "."), with_slices(scan.geometry, 16))
-    result = thin.derived(thin.hu, Derivation("denoised", "."))
+    thin = scan.derive(scan.hu.repeat(4, 0), Derivation("thin slices", "."), with_slices(scan.geometry, 16))
+    result = thin.derive(thin.hu, Derivation("denoised", "."))
     for one in (result, tl.read(tl.write(result, tmp_path / out))):
         assert one.acquired_mm == 12
         denoised, thick = check_input(one).notes

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from tomolens.core.arrays import block_means, repeated
+from tomolens.core.arrays import block_means, repeat_pixels
 from tomolens.models.tiling import run_tiled
 
 
@@ -11,7 +11,7 @@ from tomolens.models.tiling import run_tiled
 def test_tiles_agree_with_one_pass(rows, columns, scale, tile):
     def network(planes):
         coarse = ndimage.uniform_filter(block_means(planes, 4), (1, 3, 3))
-        return repeated(planes - repeated(coarse, 4), scale)
+        return repeat_pixels(planes - repeat_pixels(coarse, 4), scale)
 
     planes = np.random.default_rng(0).normal(size=(2, rows, columns)).astype(np.float32)
     whole = run_tiled(network, planes, 4, None, scale)

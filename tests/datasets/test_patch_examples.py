@@ -105,7 +105,7 @@ def test_a_scan_with_a_mask_gives_its_nodule_and_its_vessels(tmp_path):
 @pytest.fixture(scope="module")
 def chest(shared):
     folder = shared / "scans" / "chest-LIDC-IDRI-0001"
-    return folder, tl.read(folder).loaded()
+    return folder, tl.read(folder).load()
 
 
 def test_patches_from_lidcs_xml(chest):

@@ -8,7 +8,7 @@ from tomolens.datasets.cohort import open_cohort
 from tomolens.simulate.noise import NoiseModel, projection_noise
 from tomolens.tasks.denoise.noise_sources import DenoiseData
 from tomolens.tasks.denoise.patches import NoisyPatches
-from tomolens.tasks.upscale.pixel_data import SharpPatches, UpscaleData, twice_filtered
+from tomolens.tasks.upscale.pixel_data import SharpPatches, UpscaleData, filter_twice
 from tomolens.tasks.upscale.slice_data import SliceData, ThinPatches
 
 
@@ -68,4 +68,4 @@ def test_the_srcnn_degradation_is_two_2x2_means_and_does_not_shift():
     expected = hu
     for _ in range(2):
         expected = (expected[1:, 1:] + expected[1:, :-1] + expected[:-1, 1:] + expected[:-1, :-1]) / 4
-    np.testing.assert_allclose(twice_filtered(hu)[1:-1, 1:-1], expected, atol=1e-6)
+    np.testing.assert_allclose(filter_twice(hu)[1:-1, 1:-1], expected, atol=1e-6)

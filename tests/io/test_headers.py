@@ -118,7 +118,7 @@ def test_an_edit_in_place_is_recorded(tmp_path):
     scan = read(write_series(tmp_path / "in", HU))
     assert "unchanged" in first_written(scan, tmp_path / "a").DerivationDescription
     scan.hu[:] = scan.hu[:, ::-1]
-    for name, edited in (("b", scan), ("c", scan.derived(scan.hu + 1, Derivation("denoised", "Denoised.")))):
+    for name, edited in (("b", scan), ("c", scan.derive(scan.hu + 1, Derivation("denoised", "Denoised.")))):
         description = first_written(edited, tmp_path / name).DerivationDescription
         assert "edited" in description and "unchanged" not in description
 
@@ -127,7 +127,7 @@ def test_other_settings_give_another_number_and_description(tmp_path):
     scan = read(write_series(tmp_path / "in", HU))
     steps = [Derivation("denoised", f"Denoised at strength {strength}.") for strength in (0.5, 1, 1)]
     one, other, again = (
-        first_written(scan.derived(HU, step), tmp_path / str(n)) for n, step in enumerate(steps)
+        first_written(scan.derive(HU, step), tmp_path / str(n)) for n, step in enumerate(steps)
     )
     assert one.SeriesNumber != other.SeriesNumber == again.SeriesNumber
     assert one.SeriesDescription != other.SeriesDescription == again.SeriesDescription

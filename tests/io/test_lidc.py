@@ -4,7 +4,7 @@ import pytest
 import tomolens as tl
 from tests.dicom_factory import ct_slices, save
 from tests.label_factory import lidc_xml, nodule, non_nodule, place_mm, roi, small_scan, square
-from tomolens.datasets.label_sources import merged
+from tomolens.datasets.label_sources import merge_readers
 from tomolens.datasets.label_tables import read_annotations
 from tomolens.datasets.labelled import open_labelled
 from tomolens.io.lidc import read_lidc
@@ -48,14 +48,14 @@ def test_a_cavity_is_left_out(slices, marks_of):
 def test_three_readers_make_a_nodule_and_all_else_is_doubtful(slices, marks_of):
     first, second = ([nodule(roi(slices[2], square(10, at, half))) for half in (2, 3, 4)] for at in (8, 30))
     readers = first[0] + second[0], first[1] + second[1], first[2], non_nodule(slices[6], 1, 1)
-    sure, disputed, other = merged(marks_of(*readers))
+    sure, disputed, other = merge_readers(marks_of(*readers))
     assert [one.counts for one in (sure, disputed, other)] == [True, False, False]
     assert sure.region.inside.sum() == 5 * 5 and sure.position_mm == pytest.approx(place_mm((2, 10, 8)))
 
 
 def test_one_readers_touching_nodules_stay_apart(slices, marks_of):
     both = nodule(roi(slices[2], square(10, 10, 3))) + nodule(roi(slices[2], square(10, 14, 3)))
-    assert [mark.counts for mark in merged(marks_of(both, both, both))] == [True, True]
+    assert [mark.counts for mark in merge_readers(marks_of(both, both, both))] == [True, True]
 
 
 def test_slices_are_found_by_uid_and_then_by_height(slices, marks_of):

@@ -20,7 +20,7 @@ SUFFIXES = (".nii.gz", ".nrrd", ".mha")
 def test_an_image_file_says_how_it_was_processed(tmp_path, suffix):
     scan = Scan.from_array(HU, (2, 1, 1))
     for name, label in (("a", "denoised"), ("b", "upscaled"), ("c", "é\n" * 99)):
-        scan = read(write(scan.derived(HU, Derivation(label, "")), tmp_path / f"{name}{suffix}"))
+        scan = read(write(scan.derive(HU, Derivation(label, "")), tmp_path / f"{name}{suffix}"))
     assert survey(tmp_path / f"b{suffix}").scans[0].description == "denoised upscaled"
     assert sitk.ReadImage(tmp_path / f"c{suffix}").GetSize() == HU.shape[::-1]
     assert (scan.notes, why_not_hu(scan)) == ((), None)

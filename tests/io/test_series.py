@@ -34,7 +34,7 @@ def values(datasets):
 def test_it_is_a_new_series_of_the_same_study(tmp_path, dicom_errors):
     sources = ct_slices(HU, SeriesDescription="Chest", positions_mm=[(1, 2, z) for z in (0, 2, 6, 8)])
     scan, asked = open_scan(save(sources, tmp_path / "in")), []
-    results = written(scan.derived(lambda k: asked.append(k) or HU[k] + 1.4, STEP), tmp_path / "out")
+    results = written(scan.derive(lambda k: asked.append(k) or HU[k] + 1.4, STEP), tmp_path / "out")
     assert Counter(asked) == Counter(range(4))
     np.testing.assert_array_equal(values(results), HU + 1)
     assert len({d.SeriesInstanceUID for d in results + sources}) == 2
@@ -92,7 +92,7 @@ def test_values_are_clipped_never_wrapped_and_it_is_said(tmp_path):
 def test_nans_leave_no_output(tmp_path):
     scan = read(write_series(tmp_path / "in", HU))
     with pytest.raises(TomolensError, match="Slice 4 holds NaN"):
-        write(scan.derived(lambda k: HU[k] * (np.nan if k == 3 else 1), STEP), tmp_path / "out")
+        write(scan.derive(lambda k: HU[k] * (np.nan if k == 3 else 1), STEP), tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
@@ -165,7 +165,7 @@ def test_a_finer_grid_gets_its_own_geometry(tmp_path, dicom_errors):
     finer = np.diag([1 / 3, 0.5, 0.5, 1])
     finer[1:3, 3] = -0.25
     geometry = Geometry.from_affine((10, 32, 40), scan.geometry.affine @ finer, thickness_mm=0.7)
-    results = written(scan.derived(body_hu((10, 32, 40)), STEP, geometry), tmp_path / "out")
+    results = written(scan.derive(body_hu((10, 32, 40)), STEP, geometry), tmp_path / "out")
     assert read(tmp_path / "out").geometry.matches(geometry, 1e-5)
     assert (results[0].SliceThickness, results[0].SpacingBetweenSlices) == (0.7, 0.666667)
     assert "SliceLocation" not in results[0]

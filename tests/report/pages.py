@@ -45,7 +45,7 @@ def report(path, scan, change=lambda hu: hu, output=None, title="Test", **detail
     view = BeforeAfter()
     before = view.watch_input(scan)
     if output is None:
-        output = before.derived(lambda index: change(before.slice(index)), Derivation("changed", "A change."))
+        output = before.derive(lambda index: change(before.slice(index)), Derivation("changed", "A change."))
     for _ in view.watch_output(output).slices():
         pass
     view.write(path, title, **details)

@@ -70,7 +70,7 @@ def test_a_dose_out_of_range_is_refused(dose):
 
 def test_level_and_texture_match_real_pairs(shared):
     for series in open_cohort(shared / "low-dose" / "train"):
-        full = series.full.loaded()
+        full = series.full.load()
         body = full.hu > -300
         real, made = ((scan.hu - full.hu) * body for scan in (series.low, tl.simulate_dose(full)))
         assert made.std() == pytest.approx(real.std(), rel=0.15)

@@ -10,7 +10,7 @@ from tests.cohorts import run
 from tests.patch_folders import picture, write_patch_folder
 from tomolens.datasets.splits import Split
 from tomolens.models.runtime import Model
-from tomolens.networks.nodule_cnn import windowed
+from tomolens.networks.nodule_cnn import apply_window
 from tomolens.studies import papers
 from tomolens.studies.experiment import Experiment
 from tomolens.studies.image_scores import Scoring
@@ -67,7 +67,7 @@ def test_the_papers_network_and_schedule(data):
     dense = (5 * 5 * 320 + 1) * 512 + 513 * 256 + 257 * 128 + 129 * 2
     assert sum(parameter.numel() for parameter in learner.network.parameters()) == convolutions + dense
     assert sum(not isinstance(one, torch.nn.ReLU | torch.nn.Flatten) for one in learner.network.layers) == 14
-    assert windowed(torch.tensor([-2000, -1350, -600, 150, 900])).tolist() == [-1, -1, 0, 1, 1]
+    assert apply_window(torch.tensor([-2000, -1350, -600, 150, 900])).tolist() == [-1, -1, 0, 1, 1]
 
     epochs = np.arange(2.5, 121, 5)
     factors = np.interp(epochs * 52_623 / 64 / recipe.steps, *np.transpose(recipe.schedule))

@@ -27,7 +27,7 @@ def visits(tmp_path_factory):
 
     def found(name, scan, **options):
         place = {"spacing_mm": scan.geometry.spacing_mm, "origin_mm": scan.geometry.positions_mm[0]}
-        scan = tl.read(write_series(folder / name, scan.hu.round(), **place)).loaded()
+        scan = tl.read(write_series(folder / name, scan.hu.round(), **place)).load()
         return detect(scan, name == "later", **options)
 
     earlier, later = found("earlier", visit(False)), found("later", visit(True, slices=38))

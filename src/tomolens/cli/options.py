@@ -142,7 +142,7 @@ def print_json(tables: "Sequence[Table]", **settings: object) -> None:
     print(json.dumps(settings | records, indent=1))
 
 
-def labelled(arguments: list[str], taken: dict[str, Path]) -> dict[str, Path]:
+def name_scans(arguments: list[str], taken: dict[str, Path]) -> dict[str, Path]:
     """`taken`, then each scan by its given name or by the shortest end of its path that tells it apart."""
     from tomolens.io.names import expand_path
 

@@ -13,7 +13,7 @@ from tomolens.cli.options import (
     ModelName,
     OutFolder,
     Overwrite,
-    labelled,
+    name_scans,
     print_json,
     print_tables,
     results_folder,
@@ -99,7 +99,7 @@ def compare(
     from tomolens.studies.comparison.finished import compare_scans
 
     chosen = choose_convention(convention, window)
-    paths = labelled(others, {REFERENCE: reference})
+    paths = name_scans(others, {REFERENCE: reference})
     if len(series or ()) > len(paths):
         raise typer.BadParameter(f"--series is given more often than there are scans ({len(paths)}).")
     placement = Placement(at, Roi(*roi) if roi else None, Line(*profile) if profile else None)
@@ -251,7 +251,7 @@ def _measure_phantoms(
 
 def _given_name(argument: str) -> tuple[str, Path]:
     """The two parts of [NAME=]PATH. The first is empty if there is no name."""
-    ((label, path),) = labelled([argument], {}).items()
+    ((label, path),) = name_scans([argument], {}).items()
     return label if "=" in argument and argument.partition("=")[0].strip() == label else "", path
 
 
@@ -328,7 +328,7 @@ def create(
 
     if (at or image) and slices:
         raise typer.BadParameter("Give --slices, or else --at or --image, not both.")
-    paths = labelled(methods, {})
+    paths = name_scans(methods, {})
     stand_ins = _stand_ins(methods, list(paths), "Method")
     with staged_folder(out, overwrite, [reference, *paths.values()]) as folder:
         original = open_scan(reference, series)

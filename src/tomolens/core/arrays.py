@@ -36,7 +36,7 @@ def block_means(hu: Hu, factor: int) -> Hu:
     return np.mean([rows[..., offset::factor] for offset in range(factor)], axis=0)
 
 
-def repeated(plane: Hu, factor: int) -> Hu:
+def repeat_pixels(plane: Hu, factor: int) -> Hu:
     """Each pixel as a `factor` x `factor` block."""
     return plane.repeat(factor, -1).repeat(factor, -2)
 

@@ -63,7 +63,7 @@ def _on_even_grid(scan: Scan) -> Scan:
         return scan
     even = EvenStack(scan.geometry)
     _log.warning("Note: An image needs evenly spaced slices, so the scan was resampled: %s.", even.summary())
-    return even.resampled(scan)
+    return even.resample(scan)
 
 
 def _middle_plane(scan: Scan, down: Array) -> Array:

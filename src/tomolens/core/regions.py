@@ -110,12 +110,12 @@ def erode(values: Array, radii: Array) -> Array:
     return _extreme(np.minimum, values, radii)
 
 
-def opened(values: Array, radii: Array) -> Array:
+def box_opening(values: Array, radii: Array) -> Array:
     """Without the peaks that the box does not fit under."""
     return dilate(erode(values, radii), radii)
 
 
-def closed(mask: Array, radii: Array) -> Array:
+def box_closing(mask: Array, radii: Array) -> Array:
     """With the gaps filled that the box does not fit into. The array's edge closes nothing."""
     padded = np.pad(mask, np.column_stack([radii, radii]))
     return erode(dilate(padded, radii), radii)[tuple(map(slice, radii, radii + mask.shape))]

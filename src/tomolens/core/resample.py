@@ -124,7 +124,7 @@ class EvenStack:
         ]
         return ", ".join(str(part) for part in parts if part)
 
-    def resampled(self, scan: Scan) -> Scan:
+    def resample(self, scan: Scan) -> Scan:
         """The scan on this grid, lazily. Read in order, it asks for each old slice once."""
         old = remember(lambda index: self._in_line(scan.slice(index), index))
 
@@ -148,7 +148,7 @@ class EvenStack:
         nearest = round(self.places[index])
         return _shift_plane(labels[nearest], self._shifts[nearest], 0, 0)
 
-    def restored_labels(self, labels: Array) -> Array:
+    def restore_labels(self, labels: Array) -> Array:
         """A label volume on this grid, back on the uneven one."""
         nearest = np.rint(self.geometry.to_index(self._uneven.positions_mm)[:, 0]).astype(int)
         return np.stack(

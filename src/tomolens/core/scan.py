@@ -136,7 +136,7 @@ class Scan:
         """The thickest slice or widest spacing that the scanner gave, however finely it was interpolated."""
         return max(self.facts.acquired_mm, self.geometry.coarsest_mm)
 
-    def loaded(self) -> Self:
+    def load(self) -> Self:
         """This scan, with all its values in memory."""
         _ = self.hu
         return self
@@ -152,7 +152,7 @@ class Scan:
         label = self.history[-1].label.capitalize() if self.history else "Read"
         return iter(track(ordered_map(self.slice, range(len(self))), label, len(self)))
 
-    def derived(
+    def derive(
         self,
         voxels: Hu | Callable[[int], Hu],
         step: Derivation,
@@ -176,7 +176,7 @@ class Scan:
 
     def with_hu(self, hu: ArrayLike, description: str = "Values replaced by the user.") -> Self:
         """Your own values on this scan's grid, to be written as a series derived from it."""
-        return self.derived(_as_volume(hu), Derivation("edited", description))
+        return self.derive(_as_volume(hu), Derivation("edited", description))
 
     def to_nibabel(self) -> "nibabel.Nifti1Image":
         """A copy as a nibabel image, whose array is (column, row, slice) and whose affine gives RAS mm.

@@ -27,7 +27,7 @@ def on_grid(scan: Scan, voxel_mm: tuple[float, float, float]) -> Scan:
     """
     scan = as_acquired(scan)
     if not scan.geometry.is_regular:
-        scan = EvenStack(scan.geometry).resampled(scan)
+        scan = EvenStack(scan.geometry).resample(scan)
     steps = scan.geometry.affine[2::-1, :3]
     lengths_mm = np.linalg.norm(steps, axis=0)
     orders = [order for order in product(range(3), repeat=3) if len(set(order)) == 3]

@@ -34,7 +34,7 @@ class Stack:
 
     def patch(self, rng: np.random.Generator, size: int, depth: int = 1, index: int | None = None) -> Hu:
         """(depth, layer, size, size) from a random place, usually inside the body."""
-        values = mapped(self.path)
+        values = map_file(self.path)
         index = int(rng.integers(len(self) - depth + 1)) if index is None else index
         centre = self.centres[index + depth // 2, rng.integers(_CENTRES)] + rng.integers(_BLOCK, size=2)
         top, left = np.clip(centre - size // 2, 0, np.maximum(np.array(values.shape[2:]) - size, 0))
@@ -71,11 +71,11 @@ def cache_path(folder: Path, key: str) -> Path:
 
 def release_files() -> None:
     """Close the cache's files, which Windows cannot delete while they are mapped."""
-    mapped.cache_clear()
+    map_file.cache_clear()
 
 
 @lru_cache(maxsize=128)
-def mapped(path: Path) -> Array:
+def map_file(path: Path) -> Array:
     return np.load(path, mmap_mode="r").view(np.ndarray)
 
 

@@ -14,7 +14,7 @@ from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.datasets.layout import DOSES, Entry, Pairing, find_entries
 from tomolens.datasets.pairs import align, require_same_anatomy
-from tomolens.datasets.patients import Subject, merged, patient_code, public_code, short_hash
+from tomolens.datasets.patients import Subject, merge_patients, patient_code, public_code, short_hash
 from tomolens.io.images.reader import ImageSlices
 from tomolens.io.names import expand_path
 from tomolens.io.reading import is_dicom, open_all, patient_key
@@ -43,9 +43,9 @@ class Series(Subject):
         assert scan is not None
         return scan
 
-    def loaded(self) -> Scan:
-        """A copy of `best` in memory. `best.loaded()` would make a cohort hold every scan that it met."""
-        return replace(self.best).loaded()
+    def load(self) -> Scan:
+        """A copy of `best` in memory. `best.load()` would make a cohort hold every scan that it met."""
+        return replace(self.best).load()
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ def open_entries(entries: list[Entry]) -> list[tuple[Entry, Series]]:
     ]
     if not cohort:
         raise TomolensError("The data holds no CT scan.")
-    named = _named(merged([series for _, series in cohort]))
+    named = _named(merge_patients([series for _, series in cohort]))
     return [(entry, series) for (entry, _), series in zip(cohort, named, strict=True)]
 
 

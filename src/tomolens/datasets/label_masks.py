@@ -43,7 +43,7 @@ def mask_places(images: Iterable[Path], others: Iterable[str], kind: str) -> tup
     """The image masks, and the DICOM SEGs among `others`.
 
     A result's SEG only says whose its mask.nii.gz is, since that is the one which people correct.
-    The result of a search for another `kind` of lesion is passed over.
+    The result of a detector of another `kind` of lesion is passed over.
     """
     masks = list(images)
     results = {path.parent for path in masks if is_result_folder(path.parent)}

@@ -161,7 +161,7 @@ def _annotations(tables: list[Path], counts: bool) -> dict[str, list[Annotation]
 def _lidc_truth(file: Entry, scan: Scan) -> Truth:
     annotations = read_lidc(file, scan)
     others = [annotation.position_mm for annotation in annotations if annotation.kind == "non-nodule"]
-    return Truth(merged(annotations), np.reshape(others, (-1, 3)))
+    return Truth(merge_readers(annotations), np.reshape(others, (-1, 3)))
 
 
 def _digest(annotations: list[Annotation]) -> str:
@@ -173,7 +173,7 @@ def _digest(annotations: list[Annotation]) -> str:
 FEWEST_READERS = 3
 
 
-def merged(annotations: Sequence[ReaderMark]) -> list[Annotation]:
+def merge_readers(annotations: Sequence[ReaderMark]) -> list[Annotation]:
     """The readers' marks as LUNA16 has them: a nodule counts if three drew it, and all else is doubtful.
 
     A nodule's centre and diameter are its readers' means, and its region is what half of them enclosed.

@@ -106,7 +106,7 @@ class Subject:
 One = TypeVar("One", bound=Subject)
 
 
-def merged(cohort: Sequence[One]) -> list[One]:
+def merge_patients(cohort: Sequence[One]) -> list[One]:
     """Subjects that share a key are one patient, whatever their folders are called."""
     # A group is its code, its keys, and when it last grew. The one that grew longest ago names a merger.
     groups: dict[str, tuple[str, set[str], int]] = {}

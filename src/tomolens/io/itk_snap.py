@@ -11,7 +11,7 @@ from tomolens.core.geometry import Geometry
 _GOLDEN_TURN = 0.381966
 
 
-def squared(geometry: Geometry) -> Geometry:
+def straighten(geometry: Geometry) -> Geometry:
     """Where ITK puts the slices of a DICOM series: evenly along their normal, whatever the tilt and gaps."""
     affine, step_mm = geometry.affine.copy(), geometry.slice_step_mm
     affine[:3, 0] = geometry.normal * np.copysign(np.linalg.norm(step_mm), step_mm @ geometry.normal)

@@ -22,7 +22,7 @@ from tomolens.io.images.objects import unpack_image
 from tomolens.io.images.provenance import Provenance
 from tomolens.io.images.reader import open_image
 from tomolens.io.images.writer import save_image
-from tomolens.io.itk_snap import squared
+from tomolens.io.itk_snap import straighten
 from tomolens.io.label_canvas import LabelCanvas
 from tomolens.io.names import expand_path, image_suffix
 from tomolens.io.output import staged_output
@@ -158,9 +158,9 @@ def _paint_image(image: Image, canvas: LabelCanvas, scan: Scan) -> dict[int, str
 def _paint(canvas: LabelCanvas, labels: Array, geometry: Geometry, scan: Scan) -> None:
     own = canvas.geometry
     even = None if own.is_regular else EvenStack(own)
-    if even and (even.geometry.matches(geometry) or squared(even.geometry).matches(geometry)):
+    if even and (even.geometry.matches(geometry) or straighten(even.geometry).matches(geometry)):
         # Drawn on our conversion of an uneven scan.
-        canvas.paint_slices(enumerate(even.restored_labels(labels)))
+        canvas.paint_slices(enumerate(even.restore_labels(labels)))
     elif _is_itk_view(geometry, scan):
         canvas.paint_slices(enumerate(labels))
     else:
@@ -176,7 +176,7 @@ def _is_itk_view(geometry: Geometry, scan: Scan) -> bool:
     same_start = np.allclose(own.positions_mm[0], geometry.positions_mm[0], rtol=0, atol=0.01)
     if same_start and not is_sheared(own) and own.matches(geometry, shear_mm(own) + 0.01):
         return True
-    return squared(own).matches(geometry)  # ITK ignores a series' tilt and uneven gaps
+    return straighten(own).matches(geometry)  # ITK ignores a series' tilt and uneven gaps
 
 
 def _slicer_segments(fields: Mapping[str, str]) -> list[tuple[int, int, str]]:

@@ -44,7 +44,7 @@ def read(
         >>> again = tl.read(scan.to_nibabel())
     """
     if isinstance(path, str | PathLike):
-        return open_scan(path, series).loaded()
+        return open_scan(path, series).load()
     values, geometry, provenance = unpack_image(path)
     if series not in (None, 1, "1"):
         raise TomolensError("An image is one scan, so there is no `series` to choose.")

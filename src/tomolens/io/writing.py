@@ -63,7 +63,7 @@ def write_into(scan: Scan, staged: Path) -> Path:
 def save_scan(scan: Scan, path: Path, label: str, provenance: Provenance) -> None:
     """Write an image file, on an even grid if the scan's is not. `label` is for the progress bar."""
     checked = _with_checks(scan)
-    even = checked if scan.geometry.is_regular else even_stack(scan.geometry).resampled(checked)
+    even = checked if scan.geometry.is_regular else even_stack(scan.geometry).resample(checked)
     save_image(path, even.geometry, even.slice, label, "<i2", provenance)
 
 

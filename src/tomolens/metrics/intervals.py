@@ -20,7 +20,7 @@ class Interval(NamedTuple):
     high: float = math.nan
 
 
-def resampled(statistic: Callable[[Array], Array], units: int) -> Array:
+def resample(statistic: Callable[[Array], Array], units: int) -> Array:
     """A statistic's draws: its value on the data, then on each resample of `units` independent things.
 
     The seed is fixed, so a table can be reproduced, and draws from the same units are paired.
@@ -48,7 +48,7 @@ def interval_of(draws: Array) -> Interval:
 
 def bootstrap(statistic: Callable[[Array], Array], units: int) -> Interval:
     """The interval of a statistic that gives one number; see `resampled`."""
-    return interval_of(resampled(statistic, units))
+    return interval_of(resample(statistic, units))
 
 
 def resampling_unit(patients: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from numpy.polynomial.laguerre import lagvander
 from scipy import ndimage
 
 from tomolens.core.arrays import Array
-from tomolens.metrics.intervals import Interval, bootstrap, resampled
+from tomolens.metrics.intervals import Interval, bootstrap, resample
 
 CHANNELS = 6
 CHANNEL_WIDTH_MM = 6.0
@@ -38,7 +38,7 @@ class Trial:
 
     def d_prime_draws(self) -> Array:
         """`d_prime`, then the same for resamples of whole test images."""
-        return resampled(self._separation, len(self.sites))
+        return resample(self._separation, len(self.sites))
 
     def auc(self) -> Interval:
         """Area under the ROC curve, with an interval from resampling whole test images."""

@@ -66,7 +66,7 @@ _METHODS = [
     Method("srgan", "upscale", "Super-resolution GAN (Ledig et al. 2017)"),
     Method("gan-circle", "upscale", "Cycle-consistent Wasserstein GAN (You et al. 2020)"),
     Method("ctf", "upscale", "CTF-style: dictionary regression, then self-example refinement"),
-    Method("bicubic", "upscale", "Bicubic interpolation", "upscale.interpolation:unchanged"),
+    Method("bicubic", "upscale", "Bicubic interpolation", "upscale.interpolation:identity"),
     Method("upscale-slices", "upscale-slices", "Tomolens's default upscaler across slices"),
     Method(
         "cubic",

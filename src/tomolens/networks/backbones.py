@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from tomolens.core.errors import TomolensError
 
 
-def pretrained(name: str, **options: object) -> nn.Module:
+def load_pretrained(name: str, **options: object) -> nn.Module:
     """A frozen timm model. `name` may also be `local-dir:FOLDER`, for a machine with no network."""
     try:
         model = timm.create_model(name, pretrained=True, **options)  # type: ignore[arg-type]
@@ -28,7 +28,7 @@ def as_photograph(image: Tensor) -> Tensor:
 
 def vgg_features(name: str, convolutions: int) -> nn.Sequential:
     """A VGG up to the ReLU after this many convolutions."""
-    layers = list(pretrained(name).get_submodule("features").children())
+    layers = list(load_pretrained(name).get_submodule("features").children())
     ends = [index + 1 for index, layer in enumerate(layers) if isinstance(layer, torch.nn.ReLU)]
     if not 1 <= convolutions <= len(ends):
         raise TomolensError(f"{name} has {len(ends)} convolutions, not {convolutions}.")

@@ -45,7 +45,7 @@ def conv(inputs: int, outputs: int, size: int = 3, bias: bool = True) -> nn.Conv
     return nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=bias)
 
 
-def zeroed(layer: nn.Module) -> nn.Module:
+def start_at_zero(layer: nn.Module) -> nn.Module:
     """A layer that starts silent, so that a residual network starts as the identity."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
@@ -75,7 +75,7 @@ class Enlarger(Network):
         super().__init__()
         self.layers, self.halo, self.over_bicubic = nn.Sequential(*layers), halo, over_bicubic
         if over_bicubic:
-            zeroed(layers[-1])
+            start_at_zero(layers[-1])
 
     def forward(self, hu: Tensor) -> Tensor:
         result = self.layers(hu / 1000) * 1000

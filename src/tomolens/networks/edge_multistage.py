@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tomolens.networks.base import Network, conv, to_hu, to_unit, zeroed
+from tomolens.networks.base import Network, conv, start_at_zero, to_hu, to_unit
 
 _SOBEL = torch.tensor(
     [
@@ -53,7 +53,7 @@ class EdgeMultistage(Network):
         self.full = nn.ModuleList(
             nn.Sequential(*_attention(width, full_blocks), conv(width, width, 1)) for _ in range(_LEVELS)
         )
-        self.tail = zeroed(conv(width, 1))
+        self.tail = start_at_zero(conv(width, 1))
 
     def forward(self, hu: Tensor) -> Tensor:
         return self.stages(hu)[-1]
@@ -152,7 +152,7 @@ class _SupervisedAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.residual, self.mask, self.refine = (
-            zeroed(conv(width, 1, 1)),
+            start_at_zero(conv(width, 1, 1)),
             conv(1, width, 1),
             conv(width, width, 1),
         )

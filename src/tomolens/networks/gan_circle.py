@@ -8,7 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tomolens.networks.base import Network, bicubic, conv, zeroed
+from tomolens.networks.base import Network, bicubic, conv, start_at_zero
 
 _FILTERS = (64, 54, 48, 43, 39, 35, 31, 28, 25, 22, 18, 16)
 
@@ -39,7 +39,7 @@ class Generator(Network):
     def __init__(self, thinning: PositiveFloat = 1.0) -> None:
         super().__init__()
         self.features = _Features(thinning)
-        self.enlarge = zeroed(nn.ConvTranspose2d(self.features.outputs, 1, 8, stride=4, padding=2))
+        self.enlarge = start_at_zero(nn.ConvTranspose2d(self.features.outputs, 1, 8, stride=4, padding=2))
 
     def forward(self, hu: Tensor) -> Tensor:
         return bicubic(hu) + 1000 * self.enlarge(self.features(hu / 1000))

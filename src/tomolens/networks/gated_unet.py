@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tomolens.networks.base import Network, conv, gaussian, zeroed
+from tomolens.networks.base import Network, conv, gaussian, start_at_zero
 
 
 class GatedUNet(Network):
@@ -32,7 +32,7 @@ class GatedUNet(Network):
         self.from_coarse = _GatedMerge(coarse, middle)
         self.from_middle = _GatedMerge(middle, fine)
         self.refine = nn.Sequential(*(_Residual(fine) for _ in range(fine_blocks)))
-        self.tail = zeroed(conv(fine, outputs))
+        self.tail = start_at_zero(conv(fine, outputs))
 
     def trunk(self, features: Tensor) -> Tensor:
         fine = self.head(features)

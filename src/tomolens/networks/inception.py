@@ -5,7 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from tomolens.core.arrays import Array
-from tomolens.networks.backbones import pretrained
+from tomolens.networks.backbones import load_pretrained
 
 BACKBONE = "inception_v3.tv_in1k"
 _BATCH, _SIDE = 8, 299
@@ -13,7 +13,7 @@ _BATCH, _SIDE = 8, 299
 
 class Inception:
     def __init__(self) -> None:
-        self._model = pretrained(BACKBONE)
+        self._model = load_pretrained(BACKBONE)
 
     @torch.no_grad()
     def __call__(self, images: Array) -> tuple[Array, Array]:

@@ -37,10 +37,10 @@ class NoduleCnn(Network):
         self.layers = nn.Sequential(*layers, nn.Linear(dense[-1], 2))
 
     def forward(self, hu: Tensor) -> Tensor:
-        classes = self.layers(windowed(hu))
+        classes = self.layers(apply_window(hu))
         return classes[:, 1:] - classes[:, :1]
 
 
-def windowed(hu: Tensor) -> Tensor:
+def apply_window(hu: Tensor) -> Tensor:
     """The paper's lung window, from -1 for black to 1 for white."""
     return ((hu - _LEVEL_HU) / (_WIDTH_HU / 2)).clamp(-1, 1)

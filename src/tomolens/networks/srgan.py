@@ -10,11 +10,12 @@ class Generator(Enlarger):
     """SRResNet: residual blocks with batch norm, a long skip, and sub-pixel upsampling."""
 
     def __init__(self, width: PositiveInt = 64, blocks: PositiveInt = 16, over_bicubic: bool = False) -> None:
-        def normalised() -> list[nn.Module]:
+        def conv_with_norm() -> list[nn.Module]:
             return [conv(width, width), nn.BatchNorm2d(width)]
 
         body = Shortcut(
-            *(Shortcut(*normalised(), nn.PReLU(), *normalised()) for _ in range(blocks)), *normalised()
+            *(Shortcut(*conv_with_norm(), nn.PReLU(), *conv_with_norm()) for _ in range(blocks)),
+            *conv_with_norm(),
         )
         layers = [conv(1, width, 9), nn.PReLU(), body, *sub_pixel(width, nn.PReLU), conv(width, 1, 9)]
         super().__init__(layers, 2 * blocks + 9, over_bicubic)

@@ -12,8 +12,8 @@ from tomolens.core.columns import Record
 from tomolens.core.concepts import SOFT_TISSUE, Window
 from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
-from tomolens.io.numbering import Numbering
 from tomolens.io.scan_code import scan_code
+from tomolens.io.sources import Numbering
 from tomolens.metrics.flat_regions import FlatRegions, measure_flat_regions
 from tomolens.report.blocks import Block, Table, Text
 from tomolens.report.cards import card_blocks, meant_for
@@ -74,7 +74,7 @@ class BeforeAfter:
         self._measured = spread(shown, min(_MEASURED_SLICES, 1 + count // 3))
         whole = {*self._measured, *spread(range(len(scan)), _CODED_SLICES)}
         self._before = Watcher(scan, shown, whole, cuts)
-        return self._before.watched()
+        return self._before.watch()
 
     def watch_output(self, scan: Scan) -> Scan:
         """The same scan, to be written in its place."""
@@ -87,7 +87,7 @@ class BeforeAfter:
             before.cuts = []
         shown, measured = ({self._nearest[at] for at in chosen} for chosen in (before.shown, self._measured))
         self._after = Watcher(scan, shown, measured, [cut.on(grid) for cut in before.cuts])
-        return self._after.watched()
+        return self._after.watch()
 
     def write(
         self,

@@ -28,7 +28,7 @@ def write_detection(detection: Detection, staged: Path, report: bool = True, lab
     if image_suffix(staged):
         return write_mask_alone(detection, staged)
     if detection.findings:
-        detection.scan.loaded()
+        detection.scan.load()
     detection = write_data_files(detection, staged)
     pictures, page = Pictures(detection), FindingsPage(detection, label) if report else None
 

@@ -13,7 +13,7 @@ CREDIT = "Tomolens: research software, not for diagnosis"
 _OUTLINE, _SMOOTHING = "#ff5f56", 3
 
 
-def windowed(hu: Hu, window_hu: tuple[float, float]) -> Image.Image:
+def apply_window(hu: Hu, window_hu: tuple[float, float]) -> Image.Image:
     """A (row, column) slice in grey, from black at the first value to white at the second."""
     low, high = window_hu
     return Image.fromarray(np.rint(np.clip((hu - low) / (high - low), 0, 1) * 255).astype(np.uint8))
@@ -49,7 +49,7 @@ def before_after_png(before_hu: Hu, after_hu: Hu, labels: Sequence[str] = ("Befo
     ImageDraw.Draw(rounded).rounded_rectangle((0, 0, _PANEL - 1, height - 1), 8, fill=255)
     for number, (hu, label) in enumerate(zip((before_hu, after_hu), labels, strict=True)):
         left = _MARGIN + number * (_PANEL + _MARGIN)
-        panel = windowed(hu, _WINDOW_HU).resize(rounded.size, Image.Resampling.BICUBIC)
+        panel = apply_window(hu, _WINDOW_HU).resize(rounded.size, Image.Resampling.BICUBIC)
         canvas.paste(panel, (left, _HEADING), rounded)
         draw.rounded_rectangle((left, _HEADING, left + _PANEL - 1, _HEADING + height - 1), 8, outline=LINE)
         draw.text((left + 2, _HEADING - 14), label, ACCENT if number else TEXT, large, anchor="ls")

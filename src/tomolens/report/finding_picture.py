@@ -7,7 +7,7 @@ from threading import Lock
 from PIL import Image, ImageDraw, ImageFont
 
 from tomolens.core.findings import Detection, Finding, name_of
-from tomolens.report.drawing import ACCENT, CREDIT, MUTED, PAGE, TEXT, as_png, draw_outlines, windowed
+from tomolens.report.drawing import ACCENT, CREDIT, MUTED, PAGE, TEXT, apply_window, as_png, draw_outlines
 from tomolens.report.finding_views import View
 
 _PANEL, _MARGIN, _HEADING, _LINE_HEIGHT = 360, 14, 48, 18
@@ -54,7 +54,7 @@ class Pictures:
     def _panel(self, view: View) -> Image.Image:
         side = len(view.hu)
         start, zoom = side * (1 - _SHOWN) / 2, _PANEL / (side * _SHOWN)
-        grey, box = windowed(view.hu, self._window_hu), (start, start, side - start, side - start)
+        grey, box = apply_window(view.hu, self._window_hu), (start, start, side - start, side - start)
         panel = grey.resize((_PANEL, _PANEL), Image.Resampling.BICUBIC, box).convert("RGB")
         draw_outlines(panel, ((path - start) * zoom for path in view.outlines))
 

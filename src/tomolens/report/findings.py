@@ -23,9 +23,9 @@ from tomolens.report.finding_views import inner_point
 from tomolens.report.lesions import lesion_table, limits_of, mask_record, outline_record
 from tomolens.report.page import (
     ASSETS,
-    aligned,
+    alignment_class,
     asset,
-    encoded,
+    encode,
     limits_list,
     script_of,
     sections,
@@ -211,12 +211,12 @@ def _figure(name: str, caption: str, picture: Image.Image) -> Markup:
     figure = (
         '<figure id="{}"><figcaption>{}</figcaption><img alt="" src="data:image/jpeg;base64,{}"></figure>'
     )
-    return Markup(figure).format(name, caption, encoded(jpeg.getvalue()))
+    return Markup(figure).format(name, caption, encode(jpeg.getvalue()))
 
 
 def _heading(column: Record) -> Markup:
     heading = Markup('<th scope="col" data-key="{}"{}><button type="button">{}</button></th>')
-    return heading.format(column["key"], aligned(column["numeric"]), column["heading"])
+    return heading.format(column["key"], alignment_class(column["numeric"]), column["heading"])
 
 
 def _rows(table: Record) -> Markup:

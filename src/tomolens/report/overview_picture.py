@@ -8,7 +8,17 @@ from PIL import Image, ImageDraw, ImageFont
 from skimage.measure import find_contours
 
 from tomolens.core.arrays import Array, Hu
-from tomolens.report.drawing import ACCENT, CREDIT, LINE, MUTED, PAGE, TEXT, as_png, draw_outlines, windowed
+from tomolens.report.drawing import (
+    ACCENT,
+    CREDIT,
+    LINE,
+    MUTED,
+    PAGE,
+    TEXT,
+    apply_window,
+    as_png,
+    draw_outlines,
+)
 
 _WIDTH, _HEIGHT, _HEADING, _MARGIN, _GAP, _FOOTER = 600, 298, 48, 18, 4, 38
 
@@ -62,7 +72,7 @@ def _panel(plane: Plane, width: int) -> Image.Image:
     size = np.array([width, _HEIGHT])
     zoom = np.array(plane.pixel_mm[::-1]) * _HEIGHT / plane.height_mm
     start = (plane.hu.shape[::-1] - size / zoom) / 2
-    grey = windowed(plane.hu, plane.window_hu)
+    grey = apply_window(plane.hu, plane.window_hu)
     box = tuple(np.round([*start, *(start + size / zoom)], 3))
     panel = grey.resize((width, _HEIGHT), Image.Resampling.BICUBIC, box).convert("RGB")
 

@@ -71,7 +71,7 @@ def page_parts(
         "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; style-src 'unsafe-inline'"
     )
     if script:
-        policy += f"; script-src 'sha256-{encoded(hashlib.sha256(script.encode()).digest())}'"
+        policy += f"; script-src 'sha256-{encode(hashlib.sha256(script.encode()).digest())}'"
     if served:
         policy += "; connect-src 'self'"
     yield asset("page.html").format(
@@ -109,7 +109,7 @@ def limits_list(lines: Iterable[str]) -> Markup:
     return items and Markup('<ul class="limits" aria-label="Limits">{}</ul>').format(items)
 
 
-def encoded(content: bytes) -> str:
+def encode(content: bytes) -> str:
     return base64.b64encode(content).decode("ascii")
 
 
@@ -147,7 +147,7 @@ def _see_file(reason: str, block: Table | Figure) -> Markup:
 
 def _figure(figure: Figure) -> Markup:
     image = Markup('<img class="figure" alt="{}" src="data:image/png;base64,{}">')
-    return image.format(figure.title, encoded(figure.png))
+    return image.format(figure.title, encode(figure.png))
 
 
 def _table(table: Table) -> Markup:
@@ -158,7 +158,7 @@ def _table(table: Table) -> Markup:
         if (size := size + len(rows[-1])) > _TABLE_BYTES:
             break
     head = Markup().join(
-        Markup("<th{}>{}</th>").format(aligned(right), heading)
+        Markup("<th{}>{}</th>").format(alignment_class(right), heading)
         for heading, right in zip(table.columns, numeric, strict=True)
     )
     content = Markup(
@@ -180,7 +180,7 @@ def table_class(columns: int) -> str:
     return "table" + " several" * (columns > _SEVERAL_COLUMNS) + " many" * (columns > _MANY_COLUMNS)
 
 
-def aligned(is_number: bool) -> str:
+def alignment_class(is_number: bool) -> str:
     return " class=number" if is_number else ""
 
 
@@ -189,7 +189,7 @@ def table_row(headings: Sequence[str], cells: Sequence[Cell], numeric: Sequence[
     template = Markup('<td data-heading="{}"{}>{}</td>')
     return Markup("<tr>{}</tr>").format(
         Markup().join(
-            template.format(heading, aligned(right), _cell(cell))
+            template.format(heading, alignment_class(right), _cell(cell))
             for heading, cell, right in zip(headings, cells, numeric, strict=True)
         )
     )

@@ -11,9 +11,8 @@ from tomolens.core.concepts import Window
 from tomolens.core.geometry import Geometry
 from tomolens.core.resample import axial_axis, runs
 from tomolens.core.scan import Scan
-from tomolens.io.numbering import Numbering
-from tomolens.io.sources import frames_of
-from tomolens.report.page import encoded
+from tomolens.io.sources import Numbering, frames_of
+from tomolens.report.page import encode
 
 MAX_SIDE = 1024
 _DECIMALS = 6
@@ -71,7 +70,7 @@ def packed_plane(
         "size": hu.shape,
         "origin_mm": np.round(origin_mm, _DECIMALS).tolist(),
         "steps_mm": np.round(steps, _DECIMALS).tolist(),
-        "data": encoded(_packed(hu)),
+        "data": encode(_packed(hu)),
     }
 
 

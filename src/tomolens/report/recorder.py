@@ -33,7 +33,7 @@ class Watcher:
         # No lock: each entry is complete when it is stored, and threads that race store the same thing.
         self._kept: dict[int, Kept] = {}
 
-    def watched(self) -> Scan:
+    def watch(self) -> Scan:
         """The same scan, with the watcher in its path."""
         return replace(self.scan, voxels=self._pass)
 

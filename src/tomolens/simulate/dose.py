@@ -9,7 +9,7 @@ from tomolens.core.resample import in_acquired_plane
 from tomolens.core.scan import Derivation, Scan
 from tomolens.core.units import require_hu
 from tomolens.simulate.estimate import TYPICAL_NOISE, estimate_noise, slice_noise
-from tomolens.simulate.noise import NoiseModel, added_variance, shaped, with_noise
+from tomolens.simulate.noise import NoiseModel, added_variance, shape_noise, with_noise
 from tomolens.simulate.projection import ramp_noise
 
 # One slice's estimate is trusted this far from its scan's, since a slice may have little flat tissue.
@@ -25,7 +25,7 @@ def matched_noise(hu: Hu, pixel_mm: float, scan_noise: NoiseModel, rng: np.rando
     typical_hu = scan_noise.level_hu
     level_hu = (slice_noise(hu, pixel_mm, ramp) or scan_noise).level_hu
     level_hu = float(np.clip(level_hu, typical_hu / _LEVEL_RANGE, typical_hu * _LEVEL_RANGE))
-    return shaped(ramp, hu, NoiseModel(level_hu, scan_noise.kernel))
+    return shape_noise(ramp, hu, NoiseModel(level_hu, scan_noise.kernel))
 
 
 LOWEST_DOSE = 0.01
@@ -56,6 +56,6 @@ def simulate(scan: Scan, dose: float = 0.25, seed: int = 0) -> Scan:
                 f"{own_noise.level_hu:g} HU with a soft kernel.",
             )
         step = Derivation("simulated dose", f"Simulated {dose:g} of the dose, with seed {seed}.")
-        return slices.derived(compute, step, notes=notes)
+        return slices.derive(compute, step, notes=notes)
 
     return in_acquired_plane(scan, process)

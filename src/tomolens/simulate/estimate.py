@@ -11,7 +11,7 @@ from scipy import fft
 from tomolens.core.arrays import Array, Hu, block_means
 from tomolens.core.padding import without_padding
 from tomolens.core.scan import Scan
-from tomolens.simulate.noise import KERNEL_FREQUENCIES, NoiseModel, filtered, level_in_body
+from tomolens.simulate.noise import KERNEL_FREQUENCIES, NoiseModel, apply_kernel, level_in_body
 from tomolens.simulate.projection import ramp_noise
 
 # Stands in where there is no noise to measure: a soft kernel at a routine dose.
@@ -56,7 +56,7 @@ def slice_noise(hu: Hu, pixel_mm: float, ramp: Hu) -> NoiseModel | None:
     fall = np.clip(-slope * squared[first], -0.5, 1.0)
     log_gain[:first] = log_gain[first] + fall * (1 - squared[:first] / squared[first])
     gain = np.exp(log_gain)
-    level_hu = level_in_body(filtered(ramp, tuple(gain)), hu)
+    level_hu = level_in_body(apply_kernel(ramp, tuple(gain)), hu)
     return NoiseModel(level_hu, tuple(gain / gain[0])) if level_hu > _MEASURABLE_HU else None
 
 

@@ -38,16 +38,16 @@ class NoiseModel:
 
 def projection_noise(hu: Hu, pixel_mm: float, model: NoiseModel, rng: np.random.Generator) -> Hu:
     """Noise for a (row, column) slice: streaked, and strongest where the body attenuates most."""
-    return shaped(ramp_noise(hu, pixel_mm, rng), hu, model)
+    return shape_noise(ramp_noise(hu, pixel_mm, rng), hu, model)
 
 
-def shaped(ramp: Hu, hu: Hu, model: NoiseModel) -> Hu:
+def shape_noise(ramp: Hu, hu: Hu, model: NoiseModel) -> Hu:
     """Give `ramp_noise` the texture and level of `model`."""
-    noise = filtered(ramp, model.kernel)
+    noise = apply_kernel(ramp, model.kernel)
     return noise * np.float32(model.level_hu / level_in_body(noise, hu))
 
 
-def filtered(image: Hu, kernel: tuple[float, ...]) -> Hu:
+def apply_kernel(image: Hu, kernel: tuple[float, ...]) -> Hu:
     """A (row, column) image with its spectrum multiplied by a radial `kernel`."""
     frequencies = _frequency_steps(image.shape)
     fine = np.interp(np.arange(frequencies.max() + 1) / 1024, KERNEL_FREQUENCIES, kernel).astype(np.float32)

@@ -44,10 +44,10 @@ _TRUNK: list[Ellipsoid] = [
 
 def body_phantom(slices: int = 12, size: int = 512, slice_mm: float = 3.0) -> Scan:
     """A noise-free scan, `size` pixels across a 360 mm field, centred on the origin."""
-    return painted(_TRUNK + ribs_of_trunk() + _vessels(), slices, size, slice_mm)
+    return paint_phantom(_TRUNK + ribs_of_trunk() + _vessels(), slices, size, slice_mm)
 
 
-def painted(shapes: list[Ellipsoid], slices: int, size: int, slice_mm: float) -> Scan:
+def paint_phantom(shapes: list[Ellipsoid], slices: int, size: int, slice_mm: float) -> Scan:
     """The shapes in air, as a scanner blurs them."""
     pixel_mm = FIELD_MM / size
     axis = ((np.arange(size) - (size - 1) / 2) * pixel_mm).astype(np.float32)

@@ -93,7 +93,7 @@ class Experiment:
         shutil.rmtree(self.out / "cache", ignore_errors=True)
 
 
-def finished(outcomes: Mapping[str, RunResult]) -> dict[str, Model]:
+def finished_models(outcomes: Mapping[str, RunResult]) -> dict[str, Model]:
     """The models of the runs that gave one. Refused if none did."""
     models = {label: outcome.model for label, outcome in outcomes.items() if outcome.model}
     if not models:

@@ -16,7 +16,7 @@ from tomolens.models.card import Score
 from tomolens.report.blocks import Block, Cell, Figure, Table, Text, conclusion
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.studies.comparison import MEASURES
-from tomolens.studies.experiment import Experiment, RunResult, finished
+from tomolens.studies.experiment import Experiment, RunResult, finished_models
 from tomolens.studies.image_scores import Evaluation, Scoring, evaluate, makes_images
 from tomolens.tasks import task_data_for
 from tomolens.training.recipe import Recipe, parse_settings, parse_value
@@ -80,7 +80,9 @@ class CardSweep(_Runs):
     """Runs compared by the validation scores in their cards."""
 
     def blocks(self) -> tuple[Table, Figure]:
-        cards = {label: model.card.scores for label, model in finished(self.outcomes).items() if model.card}
+        cards = {
+            label: model.card.scores for label, model in finished_models(self.outcomes).items() if model.card
+        }
         columns = columns_of(cards.values())
 
         def scores(label: str) -> list[float | None]:
@@ -156,7 +158,7 @@ def sweep(
             measure = next(one for one in (*_CARD_MERITS, table.columns[2]) if one in table.columns)
             found.append(f"Varying {key}. {table.leader(measure)}")
             continue
-        result = Sweep(key, values, outcomes, evaluate(finished(outcomes), cohort, scoring, base.data))
+        result = Sweep(key, values, outcomes, evaluate(finished_models(outcomes), cohort, scoring, base.data))
         blocks += [result.table(), result.plot(), *result.pictures()]
         found.append(f"Varying {key}. {result.table().leader(MEASURES['psnr'])}")
     return [*blocks, conclusion(*found, "Each value was trained once, so a small difference may be chance.")]

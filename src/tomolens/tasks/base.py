@@ -123,7 +123,7 @@ class ImageJob(Job):
 
     def run(self, scan: "Scan") -> "Scan":
         """The whole result, in memory."""
-        return self(self.check(scan)).loaded()
+        return self(self.check(scan)).load()
 
     def write(self, scan: "Scan", staged: Path, report: bool = True, label: str = "") -> "Scan":
         from tomolens.io.names import image_suffix
@@ -181,7 +181,7 @@ class FindingsJob(Job):
             if getattr(self, name) is not None:
                 raise TomolensError(f"`{name}` needs `prior`, the earlier scan.")
         # Detection, the measures and the pictures each visit the slices, so they are decoded once.
-        return self(scan.loaded())
+        return self(scan.load())
 
     def write(self, scan: "Scan", staged: Path, report: bool = True, label: str = "") -> "Detection":
         from tomolens.report.detections import write_detection

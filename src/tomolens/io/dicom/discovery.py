@@ -14,7 +14,7 @@ from tomolens.core.scan import Scan
 from tomolens.io import limits
 from tomolens.io.dicom.elements import Elements
 from tomolens.io.dicom.frames import Damaged, Frame, read_frames
-from tomolens.io.dicom.header import decoded, read_header
+from tomolens.io.dicom.header import decode_text, read_header
 from tomolens.io.dicom.kinds import read_facts
 from tomolens.io.dicom.phases import name_phases
 from tomolens.io.dicom.pixels import read_hu
@@ -74,7 +74,7 @@ def _list_stack(root: Path, stack: Stack, phase: str, notes: list[str], damaged:
     )
     number = elements.text("SeriesNumber")
     description = " ".join(
-        filter(None, [number and f"series {number}", decoded(elements, "SeriesDescription"), phase])
+        filter(None, [number and f"series {number}", decode_text(elements, "SeriesDescription"), phase])
     )
     name = first.entry.name if len(files) == 1 else first.entry.folder
     return ListedScan(scan, name, first.series.uid or None, description, _problem(stack, geometry, damaged))

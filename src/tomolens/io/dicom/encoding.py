@@ -64,15 +64,15 @@ def _head(tag: int, vr: bytes, length: int) -> bytes:
 
 
 def item(elements: Mapping[int, bytes]) -> bytes:
-    content = joined(elements)
+    content = join_elements(elements)
     return struct.pack("<HHI", 0xFFFE, 0xE000, len(content)) + content
 
 
-def joined(elements: Mapping[int, bytes]) -> bytes:
+def join_elements(elements: Mapping[int, bytes]) -> bytes:
     return b"".join(elements[tag] for tag in sorted(elements))
 
 
-def encoded(values: Mapping[str, Value]) -> dict[int, bytes]:
+def encode_values(values: Mapping[str, Value]) -> dict[int, bytes]:
     """Each value as a whole element, by tag."""
     elements = {}
     for keyword, value in values.items():
@@ -137,8 +137,8 @@ _copy_once = lru_cache(maxsize=2048)(_copy)
 
 def file_start(sop_class: str, sop_uid: str, elements: Mapping[int, bytes], pixel_bytes: int) -> bytes:
     """All of a file that comes before its 16-bit pixel values."""
-    meta = joined(
-        encoded(
+    meta = join_elements(
+        encode_values(
             {
                 "FileMetaInformationVersion": b"\0\1",
                 "MediaStorageSOPClassUID": sop_class,
@@ -150,4 +150,6 @@ def file_start(sop_class: str, sop_uid: str, elements: Mapping[int, bytes], pixe
         )
     )
     length = element(tag_of("FileMetaInformationGroupLength"), b"UL", struct.pack("<I", len(meta)))
-    return bytes(128) + b"DICM" + length + meta + joined(elements) + _head(PIXEL_DATA, b"OW", pixel_bytes)
+    return (
+        bytes(128) + b"DICM" + length + meta + join_elements(elements) + _head(PIXEL_DATA, b"OW", pixel_bytes)
+    )

@@ -124,7 +124,7 @@ def _meta_end(data: bytes, at: int) -> int | None:
     return None
 
 
-def decoded(elements: Elements, keyword: str) -> str:
+def decode_text(elements: Elements, keyword: str) -> str:
     """Free text or a name, in the file's own character set."""
     terms = [term.strip() for term in elements.text("SpecificCharacterSet").split("\\")]
     delimiters = PN_DELIMS if keyword.endswith("Name") else TEXT_VR_DELIMS

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from tomolens.io.dicom.elements import Elements, tag_of
-from tomolens.io.dicom.encoding import Value, element, encoded, item, public_copy
+from tomolens.io.dicom.encoding import Value, element, encode_values, item, public_copy
 from tomolens.io.dicom.frames import Frame
 from tomolens.io.dicom.header import functional_groups
 from tomolens.io.dicom.kinds import HOUNSFIELD_UCUM, unit_of
@@ -90,7 +90,7 @@ def inherit(source: Elements, frame: Frame, stored: Stored, same_slice: bool) ->
     if mapped := b"".join(_move_mapping(mapping, frame, stored) for mapping in mappings):
         added["RealWorldValueMappingSequence"] = mapped
     kept = {tag: value for tag, value in elements.items() if tag not in dropped}
-    return public_copy(Elements(kept, source.little)) | encoded(added)
+    return public_copy(Elements(kept, source.little)) | encode_values(added)
 
 
 def _only(source: Elements, tags: frozenset[int]) -> Elements:
@@ -126,7 +126,7 @@ def _move_mapping(mapping: Elements, frame: Frame, stored: Stored) -> bytes:
     copy = public_copy(mapping)
     slope, intercept = mapping.real("RealWorldValueSlope"), mapping.real("RealWorldValueIntercept")
     if slope is not None and intercept is not None:
-        copy |= encoded(
+        copy |= encode_values(
             {"RealWorldValueSlope": slope * scale, "RealWorldValueIntercept": intercept + slope * shift}
         )
         if unit_of(mapping) == HOUNSFIELD_UCUM:  # processing may take values past the source's range

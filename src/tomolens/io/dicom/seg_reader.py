@@ -16,7 +16,7 @@ from tomolens.core.scan import Scan
 from tomolens.io import limits
 from tomolens.io.dicom.elements import Elements
 from tomolens.io.dicom.frames import Encoding
-from tomolens.io.dicom.header import Header, decoded, frame_elements, read_header
+from tomolens.io.dicom.header import Header, decode_text, frame_elements, read_header
 from tomolens.io.dicom.origin import Origin, is_uid
 from tomolens.io.dicom.pixels import DEFLATED_FRAMES, decode_words
 from tomolens.io.label_canvas import LabelCanvas
@@ -39,7 +39,7 @@ def paint_seg(path: Path, scan: Scan, canvas: LabelCanvas) -> dict[int, str]:
         names = {}
         for segment in elements.items("SegmentSequence"):
             if number := int(_zero_background(np.uint16(segment.word("SegmentNumber") or 0), elements)):
-                names[number] = decoded(Elements(elements.by_tag | segment.by_tag), "SegmentLabel")
+                names[number] = decode_text(Elements(elements.by_tag | segment.by_tag), "SegmentLabel")
     except TomolensError:
         raise
     except Exception as error:  # pydicom and each codec have their own kinds

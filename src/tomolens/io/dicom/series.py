@@ -17,7 +17,7 @@ from tomolens.io.dicom.encoding import (
     Value,
     clean_text,
     element,
-    encoded,
+    encode_values,
     file_start,
     item,
     new_uid,
@@ -74,7 +74,7 @@ class _Series:
         if self.same_slices:
             self.source_index = np.arange(len(scan))
         self.numbers = self._instance_numbers()
-        self.common = encoded(self._common())
+        self.common = encode_values(self._common())
 
     def instance(self, index: int) -> tuple[bytes, Stored]:
         """A slice's header and values."""
@@ -93,12 +93,14 @@ class _Series:
         if references := [
             self._reference(i) for i in sorted(around) if is_uid(self.origin.frames[i].sop_uid)
         ]:
-            own["SourceImageSequence"] = b"".join(item(encoded(reference)) for reference in references)
+            own["SourceImageSequence"] = b"".join(item(encode_values(reference)) for reference in references)
         if not self.same_grid:
             own["ImagePositionPatient"] = self.scan.geometry.positions_mm[index].round(7).tolist()
         if frame.encoding.lossy:
             own["LossyImageCompression"] = "01"
-        elements = _REQUIRED | inherit(source, frame, stored, self.same_slices) | self.common | encoded(own)
+        elements = (
+            _REQUIRED | inherit(source, frame, stored, self.same_slices) | self.common | encode_values(own)
+        )
         if stored.padding is not None:
             tag = tag_of("PixelPaddingValue")
             elements[tag] = element(tag, b"SS", struct.pack("<h", stored.padding))
@@ -158,7 +160,7 @@ class _Series:
             "DerivationDescription": _append_text(
                 first, "DerivationDescription", f"Tomolens {__version__}, for research only. {steps}", 1024
             ),
-            "ContributingEquipmentSequence": earlier + item(encoded(equipment)),
+            "ContributingEquipmentSequence": earlier + item(encode_values(equipment)),
             "SamplesPerPixel": 1,
             "PhotometricInterpretation": "MONOCHROME1" if inverted else "MONOCHROME2",
             "Rows": geometry.size[0],
@@ -202,7 +204,7 @@ def _image_type(source: Elements) -> str:
 
 
 def _code(value: str, meaning: str) -> Value:
-    return item(encoded({"CodeValue": value, "CodingSchemeDesignator": "DCM", "CodeMeaning": meaning}))
+    return item(encode_values({"CodeValue": value, "CodingSchemeDesignator": "DCM", "CodeMeaning": meaning}))
 
 
 def _append_text(source: Elements, keyword: str, addition: str, limit: int) -> bytes:

@@ -11,7 +11,7 @@ from tomolens.core.geometry import LPS_TO_RAS, ROUNDING_MM, Geometry
 from tomolens.io.entries import Entry
 from tomolens.io.images.image import Compression, Image, affine_from_steps, decompress, grid
 from tomolens.io.images.provenance import Forms, Provenance
-from tomolens.io.itk_snap import squared
+from tomolens.io.itk_snap import straighten
 
 _FORM_CODES = range(1, 6)
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
@@ -63,7 +63,7 @@ def nifti_header(geometry: Geometry, dtype: np.dtype[Any], provenance: Provenanc
     # A qform cannot shear. With none, a reader that ignores the sform's shear refuses instead of erring.
     header.set_qform(affine, "unknown" if is_sheared(geometry) else "scanner")
     if provenance.for_itk and is_sheared(geometry):
-        header.set_qform(LPS_TO_RAS @ squared(geometry).affine[:, [2, 1, 0, 3]], "scanner")
+        header.set_qform(LPS_TO_RAS @ straighten(geometry).affine[:, [2, 1, 0, 3]], "scanner")
     if forms := provenance.forms:
         header["sform_code"] = forms.sform_code
         header.set_qform(LPS_TO_RAS @ forms.to_qform @ LPS_TO_RAS @ affine, forms.qform_code)

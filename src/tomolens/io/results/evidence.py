@@ -21,7 +21,7 @@ from tomolens.core.findings import Finding, Mask
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.elements import standard_vr, tag_of
 from tomolens.io.dicom.encoding import decimal, new_uid
-from tomolens.io.dicom.header import decoded
+from tomolens.io.dicom.header import decode_text
 from tomolens.io.dicom.origin import Origin, is_uid
 from tomolens.io.output import write_atomically
 from tomolens.version import __version__
@@ -69,7 +69,7 @@ class Evidence:
         first = self.origin.first
         derived.SpecificCharacterSet = "ISO_IR 192"
         for keyword in (*_REQUIRED, *filter(first.raw, _OPTIONAL)):
-            _put(derived, keyword, decoded(first, keyword))
+            _put(derived, keyword, decode_text(first, keyword))
         if derived.get("PatientIdentityRemoved") == "YES" and not derived.get("DeidentificationMethod"):
             derived.DeidentificationMethod = "As in the source images"
         real = {

@@ -23,9 +23,9 @@ from tomolens.core.geometry import Geometry
 from tomolens.core.regions import Region
 from tomolens.core.scan import Scan
 from tomolens.core.settings import problems, read_versioned
-from tomolens.io.numbering import Numbering
 from tomolens.io.results.tables import FORMAT_VERSION, JSON_FILE, as_record
 from tomolens.io.scan_code import scan_code
+from tomolens.io.sources import Numbering
 
 OUTLINES_FILE = "outlines.json"
 MOST_LABELS = 2**16 - 1

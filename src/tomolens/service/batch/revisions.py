@@ -107,7 +107,7 @@ def _write_revision(
 
 
 def _open(study: Study, status: ScanStatus) -> Scan:
-    return open_scan(study.path, status.scan).loaded()
+    return open_scan(study.path, status.scan).load()
 
 
 def _revision_path(first: Path, number: int) -> Path:

@@ -16,8 +16,8 @@ from tomolens.core.columns import Record
 from tomolens.core.errors import TomolensError
 from tomolens.core.scan import Scan
 from tomolens.core.settings import Settings, problems
-from tomolens.io.numbering import Numbering
 from tomolens.io.results.review import Review
+from tomolens.io.sources import Numbering
 from tomolens.report.page import asset, page_parts, script_of, subject_of
 from tomolens.report.planes import grid_record, whole_hu
 from tomolens.service.view.results import StaleReviewError

@@ -91,7 +91,7 @@ def _scored(
     watch, count = Stopwatch(), len(case.reference)
 
     def run() -> Scan:
-        output = watch.timed(method, replace(case, input=watch.excusing(case.input)) if repeats else case)
+        output = watch.time_call(method, replace(case, input=watch.excusing(case.input)) if repeats else case)
         if output.geometry.shape != case.reference.geometry.shape:
             raise TomolensError(
                 f"{name} gives shape {output.geometry.shape} for {case.name}, "
@@ -102,7 +102,7 @@ def _scored(
     for _ in range(repeats - 1):
         output = run()
         for index in range(count):
-            watch.timed(output.slice, index)
+            watch.time_call(output.slice, index)
     output = run()
     computed: dict[int, Hu] = {}
 
@@ -120,5 +120,5 @@ def _scored(
     for start in range(0, count, step):
         batch = range(start, min(start + step, count))
         if repeats:
-            computed.update({index: watch.timed(output.slice, index) for index in batch})
+            computed.update({index: watch.time_call(output.slice, index) for index in batch})
         yield from ordered_map(score, batch)

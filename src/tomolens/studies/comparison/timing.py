@@ -19,7 +19,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self.seconds = 0.0
 
-    def timed(self, function: Callable[[Argument], Result], argument: Argument) -> Result:
+    def time_call(self, function: Callable[[Argument], Result], argument: Argument) -> Result:
         start = perf_counter()
         result = function(argument)
         self.seconds += perf_counter() - start

@@ -19,7 +19,7 @@ from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block, Cell, Figure, Table, Text, conclusion
 from tomolens.report.figures import Curve, Plot, line_plot
 from tomolens.report.overlays import WINDOW_HU, overlay, overlay_sheet
-from tomolens.studies.experiment import Experiment, RunResult, finished
+from tomolens.studies.experiment import Experiment, RunResult, finished_models
 from tomolens.studies.held_out import list_names
 from tomolens.studies.image_scores import Scoring, methods_table
 from tomolens.tasks.bones.fcn_data import SliceData, any_outlined, lesion_slices
@@ -87,7 +87,7 @@ def reproduce(experiment: Experiment, test: list[Labelled], scoring: Scoring) ->
         label: experiment.run(label, experiment.recipe("bone-fcn", own)) for label, own in _CHANGES.items()
     }
     discount = getattr(base.modules["network"], "discount", 0.0)
-    models = {label: _as_trained(model, discount) for label, model in finished(runs).items()}
+    models = {label: _as_trained(model, discount) for label, model in finished_models(runs).items()}
     results = {label: Segmented.of(model, scans) for label, model in models.items()}
 
     kind = "outlined" if any_outlined(kept) else "simulated"

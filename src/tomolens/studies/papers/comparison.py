@@ -10,7 +10,7 @@ from tomolens.models.loading import load_model
 from tomolens.models.runtime import Model
 from tomolens.report.blocks import Cell, Table
 from tomolens.studies.comparison import MEASURES
-from tomolens.studies.experiment import Experiment, RunResult, finished
+from tomolens.studies.experiment import Experiment, RunResult, finished_models
 from tomolens.studies.image_scores import Evaluation, Scoring, evaluate
 
 OURS = "Tomolens default"
@@ -50,7 +50,7 @@ def compare_variants(
     recipes = {label: experiment.recipe(*variant) for label, variant in variants.items()}
     outcomes = {label: experiment.run(label, recipe) for label, recipe in recipes.items()}
     first = next(iter(recipes.values()))
-    models, said = {**untrained, **finished(outcomes)}, list(notes)
+    models, said = {**untrained, **finished_models(outcomes)}, list(notes)
     said += [f"{label}: {outcome.message}" for label, outcome in outcomes.items() if not outcome.model]
     ours = load_model(None, first.task)
     if ours.card and known_patients(test, ours.card.training_keys):

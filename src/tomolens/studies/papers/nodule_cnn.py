@@ -11,7 +11,7 @@ from tomolens.metrics.classes import MEASURES
 from tomolens.models.loading import load_model
 from tomolens.report.blocks import Block, Cell, Figure, Table, conclusion
 from tomolens.report.figures import Curve, Plot, line_plot
-from tomolens.studies.experiment import Experiment, RunResult, finished
+from tomolens.studies.experiment import Experiment, RunResult, finished_models
 from tomolens.studies.image_scores import Scoring, methods_table
 from tomolens.studies.papers.comparison import OURS
 from tomolens.tasks.nodules import classifier_scores
@@ -51,7 +51,7 @@ def reproduce(experiment: Experiment, test: list[PatchSet], scoring: Scoring) ->
         plain[f"L{power}"], augmented[f"Augmented, L{power}"] = trials[best], run(True, power, best)
 
     variants = plain | augmented
-    models, note = finished(variants), f"Preset: {base.preset or 'paper'}."
+    models, note = finished_models(variants), f"Preset: {base.preset or 'paper'}."
     ours = load_model(None, base.task)
     if ours.card and known_patients(test, ours.card.training_keys):
         note += f" The {OURS} is left out, because it was trained on one of these test patients."

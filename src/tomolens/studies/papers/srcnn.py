@@ -5,7 +5,7 @@ from dataclasses import replace
 from tomolens.datasets.cohort import Series
 from tomolens.metrics.conventions import CONVENTIONS
 from tomolens.report.blocks import Block, Cell, Table, conclusion
-from tomolens.studies.experiment import Experiment, finished
+from tomolens.studies.experiment import Experiment, finished_models
 from tomolens.studies.image_scores import Scoring, evaluate
 from tomolens.studies.sweep import Sweep, variants
 
@@ -36,7 +36,7 @@ def reproduce(experiment: Experiment, test: list[Series], scoring: Scoring) -> l
         outcomes = {label: experiment.run(label, recipe) for label, recipe in recipes.items()}
         notes = [f"Preset: {base.preset or 'paper'}."]
         sweeps.append(
-            Sweep(key, values, outcomes, evaluate(finished(outcomes), test, scoring, base.data, notes))
+            Sweep(key, values, outcomes, evaluate(finished_models(outcomes), test, scoring, base.data, notes))
         )
     ratios = _ratios(sweeps)
     paper = (

@@ -45,7 +45,7 @@ class Anatomy:
         )
 
     def at_dose(self, dose: float) -> Scan:
-        return self._scan if dose == 1 else simulate(self._scan, dose).loaded()
+        return self._scan if dose == 1 else simulate(self._scan, dose).load()
 
     def measure(self, process: Process, noisy: Scan) -> LesionResult:
         return self.tasks.measure(process, noisy, on_grid_of(noisy, process(noisy)))

@@ -64,7 +64,7 @@ class Phantom:
     def measure(self, process: Process, dose: float) -> PhantomResult:
         noise = self._noise * np.float32(np.sqrt(1 + added_variance(dose)))
         noisy = Scan.from_array(self._plain + noise, _SPACING_MM)
-        output = process(noisy).loaded()
+        output = process(noisy).load()
         factor = fineness(noisy, output)
         quarter = _SIDE * factor // 4
         regions = output.hu.reshape(-1, 4, quarter, 4, quarter)[:, 1:3, :, 1:3].swapaxes(2, 3)

@@ -46,7 +46,7 @@ def measure_quality(
     phantom = Phantom(images)
     notes = dict.fromkeys(() if scan is None else scan.notes)
 
-    def noted(given: Scan) -> Scan:
+    def with_notes(given: Scan) -> Scan:
         output = process(given)
         notes.update(dict.fromkeys(output.notes))
         return output
@@ -54,10 +54,10 @@ def measure_quality(
     on_phantom, in_anatomy = {}, {}
     for dose in sorted(set(doses), reverse=True):
         logger.info("Measuring at %g%% dose", 100 * dose)
-        on_phantom[dose] = Pair(phantom.measure(_unchanged, dose), phantom.measure(noted, dose))
+        on_phantom[dose] = Pair(phantom.measure(_unchanged, dose), phantom.measure(with_notes, dose))
         if anatomy:
             noisy = anatomy.at_dose(dose)
-            in_anatomy[dose] = Pair(anatomy.measure(_unchanged, noisy), anatomy.measure(noted, noisy))
+            in_anatomy[dose] = Pair(anatomy.measure(_unchanged, noisy), anatomy.measure(with_notes, noisy))
     return Quality(name, on_phantom, in_anatomy, tuple(notes))
 
 

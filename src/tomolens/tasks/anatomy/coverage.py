@@ -9,7 +9,7 @@ import numpy as np
 from tomolens.core.arrays import Array
 from tomolens.core.findings import Mask
 from tomolens.core.padding import padding_mask
-from tomolens.core.regions import dilate, opened, reach
+from tomolens.core.regions import box_opening, dilate, reach
 from tomolens.tasks.anatomy.anatomy import Anatomy, Tissue
 from tomolens.tasks.anatomy.metal import METAL_HU, hidden_by_metal
 from tomolens.tasks.anatomy.regridding import labels_on
@@ -78,7 +78,7 @@ def coverage_of(anatomy: Anatomy, tissue: Tissue, hidden: Mask | None = None) ->
         notes.append(f"Metal or undiluted contrast hides part of {covered}.")
     if tissue == "lung":
         dense = anatomy.inside("lung") & (grid.hu > _DENSE_HU)
-        dense = opened(dense, reach(_DENSE_RADIUS_MM, grid.geometry.spacing_mm))
+        dense = box_opening(dense, reach(_DENSE_RADIUS_MM, grid.geometry.spacing_mm))
         dense_ml = float(np.count_nonzero(dense) * anatomy.voxel_ml)
         if airless := sizes(anatomy.labels[dense], anatomy.voxel_ml, _LEAST_DENSE_ML, "ml"):
             notes.append(f"Part of {airless} is so dense that a lesion within it may not show.")

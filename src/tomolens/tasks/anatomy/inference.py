@@ -15,7 +15,7 @@ from tomolens.core.findings import Mask
 from tomolens.core.grids import section
 from tomolens.core.padding import AIR_HU
 from tomolens.core.parallel import track
-from tomolens.core.regions import Region, opened, reach
+from tomolens.core.regions import Region, box_opening, reach
 from tomolens.core.resample import as_acquired
 from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
@@ -108,7 +108,7 @@ def label_grid(grid: Scan, model: Model) -> Anatomy:
     hu, voxel_mm = grid.hu, np.array(grid.geometry.spacing_mm)
     labels, logits = np.zeros(hu.shape, np.uint8), np.full(hu.shape, -_LARGEST_LOGIT * _LOGIT_STEPS, np.int8)
     # Opened, so that the table and the clothes do not count.
-    body = opened(hu[::2] > _BODY_HU, reach(_THINNEST_BODY_MM, voxel_mm) * (0, 1, 1))
+    body = box_opening(hu[::2] > _BODY_HU, reach(_THINNEST_BODY_MM, voxel_mm) * (0, 1, 1))
     if body.any():
         box = np.s_[
             :, *(slice(max(part.start - 4, 0), part.stop + 4) for part in Region.around(body).box[1:])

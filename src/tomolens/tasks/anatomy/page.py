@@ -9,7 +9,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 from tomolens.core.arrays import Array
 from tomolens.report.blocks import Block, Figure, Table, Text
 from tomolens.report.cards import card_blocks
-from tomolens.report.drawing import MUTED, PAGE, TEXT, as_png, windowed
+from tomolens.report.drawing import MUTED, PAGE, TEXT, apply_window, as_png
 from tomolens.report.page import sections, write_page
 from tomolens.tasks.anatomy.anatomy import TISSUES, Anatomy
 from tomolens.tasks.anatomy.structures import NAMES, in_words, side_of
@@ -79,7 +79,7 @@ def _views(anatomy: Anatomy) -> list[tuple[str, Array]]:
         lobes = [label for label, name in anatomy.names_of("lung").items() if side_of(name) == side]
         if (counts := np.isin(labels[::2, ::2], lobes).sum((0, 1))).any():
             column = round(np.average(np.arange(len(counts)), weights=counts))
-            grey = np.asarray(windowed(anatomy.grid.hu[..., column], _WINDOW_HU))[..., None]
+            grey = np.asarray(apply_window(anatomy.grid.hu[..., column], _WINDOW_HU))[..., None]
             plane = labels[..., column]
             tinted = np.where(plane[..., None] > 0, grey * (1 - _TINT) + _COLOURS[plane] * _TINT, grey)
             views.append((f"The {side} lung (front on the left)", tinted))

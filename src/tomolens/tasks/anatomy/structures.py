@@ -59,7 +59,7 @@ def is_bone(name: str) -> bool:
     return group_of(name) in (*BONES, "bone")
 
 
-def grouped(labels: Array, names: Mapping[int, str]) -> Array:
+def group_structures(labels: Array, names: Mapping[int, str]) -> Array:
     """A label map with any names, renumbered as in `TRAINING_NAMES`."""
     groups = (group_of(names.get(label, "")) for label in range(int(labels.max()) + 1))
     return np.array([LABELS.get(group or "", 0) for group in groups], np.uint8)[labels]

@@ -23,7 +23,7 @@ from tomolens.tasks.anatomy.inference import label_grid
 from tomolens.tasks.anatomy.label_files import read_labels
 from tomolens.tasks.anatomy.regridding import labels_on
 from tomolens.tasks.anatomy.sampling import AnatomyData, AnatomyPatches
-from tomolens.tasks.anatomy.structures import BONES, IS_BONE, IS_LUNG, LABELS, LOBES, grouped, lookup
+from tomolens.tasks.anatomy.structures import BONES, IS_BONE, IS_LUNG, LABELS, LOBES, group_structures, lookup
 from tomolens.tasks.detection.patches import Cached, cached_arrays, cached_hu
 from tomolens.training.task_data import Scores, TaskData
 from tomolens.training.validation import Check, TrainingFailed, Verdict
@@ -134,8 +134,8 @@ def _cached(cohort: Sequence[Labelled], settings: AnatomyData, cache: Path) -> l
 
 def _arrays(series: Labelled, voxel_mm: tuple[float, float, float]) -> dict[str, Array]:
     assert series.labels
-    grid, mask = on_grid(series.loaded(), voxel_mm), read_labels(series.labels.file, series.best)
-    labels = grouped(labels_on(grid.geometry, mask), mask.names)
+    grid, mask = on_grid(series.load(), voxel_mm), read_labels(series.labels.file, series.best)
+    labels = group_structures(labels_on(grid.geometry, mask), mask.names)
     if not (IS_LUNG | IS_BONE)[labels].any():
         raise TomolensError(
             f"{series.labels.file} holds no lobe and no bone. docs/anatomy.md lists their names."

@@ -107,7 +107,7 @@ class BoneVolumes(DetectorPatches):
         places = np.argwhere(seats[inner]) * (1, 2, 2) + (2, 4, 4)
         if not (len(places) and self.settings.inserted):
             return
-        depths = imaging.blurred(seats, 2.5)[tuple(places.T)].astype(float)
+        depths = imaging.blur(seats, 2.5)[tuple(places.T)].astype(float)
         shares, deep = depths / depths.sum(), places[depths > _DEEP]
         if rng.random() < _CONTROL_SHARE:
             insert_control(hu, bone, rng.choice(places, p=shares), imaging, rng)
@@ -133,7 +133,7 @@ def _as_another_patient(hu: Hu, bone: Array, imaging: Imaging, rng: np.random.Ge
     """Denser or thinner bone, and marrow with more or less fat, in place."""
     hu += np.maximum(hu - 60, 0) * np.float32(rng.triangular(-0.35, 0, 0.6))
     marrow_hu = rng.normal(0, 28) + imaging.texture(rng, hu.shape, 9.0) * np.float32(rng.uniform(0, 16))
-    hu += np.clip(2 * imaging.blurred(bone, 1.5) - 1, 0, 1) * marrow_hu
+    hu += np.clip(2 * imaging.blur(bone, 1.5) - 1, 0, 1) * marrow_hu
 
 
 def _cut_off(hu: Hu, target: Array, rng: np.random.Generator) -> None:

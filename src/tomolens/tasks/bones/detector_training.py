@@ -105,9 +105,9 @@ class BoneTaskData(TaskData):
 
 
 def _background(series: Labelled, settings: BoneData, cache: Path, parent: Model | None) -> Background:
-    def prepared() -> dict[str, Array]:
+    def prepare() -> dict[str, Array]:
         return background_arrays(
-            Skeleton.of(series.loaded(), settings.voxel_mm), series.marks or [], series.best.geometry
+            Skeleton.of(series.load(), settings.voxel_mm), series.marks or [], series.best.geometry
         )
 
     def mistakes(parent: Model) -> dict[str, Array]:
@@ -119,7 +119,7 @@ def _background(series: Labelled, settings: BoneData, cache: Path, parent: Model
         return {"places": np.reshape([one.indices.mean(0) for one in false[:_MISTAKES_PER_SCAN]], (-1, 3))}
 
     key = f"bones in the anatomy {series.fingerprint} {settings.voxel_mm}"
-    arrays, places = cached_arrays(cache, key, prepared), np.empty((0, 3))
+    arrays, places = cached_arrays(cache, key, prepare), np.empty((0, 3))
     if parent:
         places = cached_arrays(cache, f"{key} {parent.identity}", partial(mistakes, parent))["places"].copy()
     return Background(arrays, series.voxel_mm[0], places)
@@ -128,7 +128,7 @@ def _background(series: Labelled, settings: BoneData, cache: Path, parent: Model
 def _searches(scans: Sequence[Labelled], simulated: int, model: Model) -> Iterator[Searched]:
     rng = np.random.default_rng(0)
     for series in track(scans, "Validating", len(scans)):
-        scan = series.loaded()
+        scan = series.load()
         scan, annotations = with_lesions(scan, simulated, rng) if simulated else (scan, series.marks or [])
         skeleton = Skeleton.of(scan, model.preprocessing.voxel_mm)
         found = candidates(lesion_logits(model, scan, skeleton), skeleton)

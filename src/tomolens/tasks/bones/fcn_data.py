@@ -79,7 +79,7 @@ def lesion_slices(cohort: Sequence[Labelled], inserted: int, cache: Path) -> lis
 
 
 def _arrays(series: Labelled, simulated: int) -> dict[str, Array]:
-    source, rng = series.loaded(), np.random.default_rng(list(series.fingerprint.encode()))
+    source, rng = series.load(), np.random.default_rng(list(series.fingerprint.encode()))
     if simulated:
         scan, annotations = with_lesions(source, simulated, rng)
         regions = [annotation.region for annotation in annotations]

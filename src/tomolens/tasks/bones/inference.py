@@ -94,7 +94,7 @@ def find_bone_lesions(
     decision = decision_of(detector)
     min_score = decision.threshold(min_score)
     require_searchable(scan, _THICKEST_MM, "Telling a lesion from a disc or a joint")
-    anatomy = anatomy_of(scan.loaded(), anatomy)
+    anatomy = anatomy_of(scan.load(), anatomy)
     if not anatomy.volume_ml("bone"):
         raise TomolensError("No bone was found in the scan, so it cannot be searched for bone lesions.")
     skeleton = Skeleton.of(scan, detector.preprocessing.voxel_mm, anatomy)
@@ -153,7 +153,7 @@ def outline_bone_lesion(
     """
     if diameter_mm is not None and not 0 < diameter_mm <= _WIDEST_GUESS_MM:
         raise TomolensError(f"A lesion's diameter must be above 0 and at most {_WIDEST_GUESS_MM:g} mm.")
-    anatomy = anatomy_of(scan.loaded(), anatomy)
+    anatomy = anatomy_of(scan.load(), anatomy)
     if anatomy.locate(position_mm, "bone") is None and (diameter_mm or 0) < WIDEST_MM:
         raise TomolensError("There is no bone at or near that point. Positions are LPS, in mm.")
     context = _context_about(scan, position_mm, max(diameter_mm or 0, WIDEST_MM), model, anatomy)
@@ -169,7 +169,7 @@ def describe_bone_lesion(
 ) -> Proposal:
     """The type and the bone of a lesion that a reader outlined."""
     ends_mm = scan.geometry.to_patient(np.outer((0, 1), np.subtract(region.inside.shape, 1)) + region.corner)
-    anatomy = anatomy_of(scan.loaded(), anatomy)
+    anatomy = anatomy_of(scan.load(), anatomy)
     return _context_about(scan, ends_mm.mean(0), math.dist(*ends_mm), model, anatomy).proposal(region, 0.0)
 
 

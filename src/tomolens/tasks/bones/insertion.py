@@ -57,7 +57,7 @@ def insert_lesion(
     bony = inside & bone[site.box]
     if bony.sum() * np.prod(imaging.voxel_mm) < _LEAST_MM3:
         return None
-    change_hu = np.abs(imaging.blurred(site.hu - hu[site.box], 0.8)[bony]).mean()
+    change_hu = np.abs(imaging.blur(site.hu - hu[site.box], 0.8)[bony]).mean()
     if change_hu < _LEAST_CHANGE_HU + _MASKING * hu[site.box][bony].std():
         return None
     hu[site.box] = site.hu
@@ -69,8 +69,8 @@ def insert_control(
 ) -> None:
     """Replace tissue with its own likeness, in place, so that a seam is no sign of disease."""
     site = _Site(hu, bone, centre, 1.2, imaging, rng)
-    broad = imaging.blurred(site.hu, (0, 1.5, 1.5))
-    flat = _ramp(imaging.blurred(np.abs(site.hu - broad), 1.0), imaging.noise_hu + 30, imaging.noise_hu + 10)
+    broad = imaging.blur(site.hu, (0, 1.5, 1.5))
+    flat = _ramp(imaging.blur(np.abs(site.hu - broad), 1.0), imaging.noise_hu + 30, imaging.noise_hu + 10)
     site.replace(site.profile * flat, broad)
     hu[site.box] = site.hu
 
@@ -82,8 +82,8 @@ def insert_calcification(
     site = _Site(hu, bone, centre, 0.75, imaging, rng)
     clumps = _ramp(site.texture(site.between(1.0, 3.0)) + rng.uniform(-0.5, 1.5), -0.3, 0.6)
     shell = _ramp(site.depth_mm, 3, 1.5) if rng.random() < 0.3 else 1
-    flesh = _ramp(imaging.blurred(site.bone, 2.0), 0.08, 0.01) * _ramp(site.hu, -400, -150)
-    hu[site.box] += imaging.resolved(site.profile * clumps * shell * flesh * site.between(200, 1300))
+    flesh = _ramp(imaging.blur(site.bone, 2.0), 0.08, 0.01) * _ramp(site.hu, -400, -150)
+    hu[site.box] += imaging.resolve_detail(site.profile * clumps * shell * flesh * site.between(200, 1300))
 
 
 def _ramp(values: Array, zero: float, one: float) -> Hu:
@@ -125,7 +125,7 @@ class _Site:
         own = parts[tuple(np.clip(np.rint(self.middle).astype(int), 0, np.array(parts.shape) - 1))]
         self.own = (parts == own) & (parts > 0)
         if parts.max() > 1 and self.own.any():
-            self.profile *= _ramp(imaging.blurred((parts > 0) & ~self.own, 1.0), 0.2, 0.02)
+            self.profile *= _ramp(imaging.blur((parts > 0) & ~self.own, 1.0), 0.2, 0.02)
 
     def between(self, least: float, most: float) -> float:
         """Log-uniform."""
@@ -136,8 +136,8 @@ class _Site:
 
     def within_bone(self, spare_cortex: bool = False) -> Hu:
         if spare_cortex:
-            return _ramp(self.imaging.blurred(self.bone, 1.6), 0.68, 0.9)
-        return _ramp(self.imaging.blurred(self.bone, 1.0), 0.5, 0.85)
+            return _ramp(self.imaging.blur(self.bone, 1.6), 0.68, 0.9)
+        return _ramp(self.imaging.blur(self.bone, 1.0), 0.5, 0.85)
 
     def replace(self, share: Hu, tissue_hu: Hu) -> None:
         """Mix in other tissue, with as much new noise as the mixing takes away."""
@@ -148,14 +148,14 @@ class _Site:
         tumour_hu = self.rng.triangular(-15, 45, 105) + self.texture(3.0) * self.rng.uniform(0, 14)
         if not beyond_bone:
             # The fat and lung beside a lost cortex stay as they are.
-            tumour_hu = np.minimum(tumour_hu, self.imaging.blurred(self.hu, 0.8) + 150 * self.within_bone())
-        self.replace(self.imaging.resolved(share), tumour_hu)
+            tumour_hu = np.minimum(tumour_hu, self.imaging.blur(self.hu, 0.8) + 150 * self.within_bone())
+        self.replace(self.imaging.resolve_detail(share), tumour_hu)
 
     def harden(self, added_hu: Hu) -> None:
         """New bone thickens the trabeculae, and has less room where there is bone already."""
         trabeculae = 1 + self.texture(self.between(0.6, 1.2)) * max(self.rng.uniform(-0.15, 0.3), 0)
         room = _ramp(self.hu, _DENSEST_HU, 200) * np.float32(self.mineral)
-        self.hu += self.imaging.resolved(added_hu * trabeculae * self.within_bone()) * room
+        self.hu += self.imaging.resolve_detail(added_hu * trabeculae * self.within_bone()) * room
 
     def swell(self) -> None:
         """Push the bone outwards from its own long axis."""
@@ -182,7 +182,7 @@ def _sclerotic(site: _Site) -> Hu:
 def _lytic(site: _Site) -> Hu:
     rng = site.rng
     spared = rng.random() < 0.55
-    reach = site.within_bone(True) if spared else _ramp(site.imaging.blurred(site.bone, 1.0), 0.02, 0.2)
+    reach = site.within_bone(True) if spared else _ramp(site.imaging.blur(site.bone, 1.0), 0.02, 0.2)
     share = site.profile * reach * np.float32(min(rng.uniform(0.7, 1.3), 1))
     if rng.random() < 0.25:
         share *= _ramp(site.texture(site.between(1.0, 2.0)), -1.4, -0.2)
@@ -206,7 +206,7 @@ def _expansile(site: _Site) -> Hu:
     rng = site.rng
     site.swell()
     shell = _ramp(site.texture(site.between(1.5, 3.5)) + rng.uniform(-1, 1), -0.5, 0.8)
-    gaps = shell * _ramp(site.imaging.blurred(site.bone, 1.0), 0.02, 0.2)
+    gaps = shell * _ramp(site.imaging.blur(site.bone, 1.0), 0.02, 0.2)
     site.lyse(site.profile * np.maximum(site.within_bone(True), gaps))
     if rng.random() < 0.35:
         site.harden(
@@ -218,7 +218,7 @@ def _expansile(site: _Site) -> Hu:
 def _destructive(site: _Site) -> Hu:
     """Bone lost to a soft-tissue mass, which bulges out of it and holds a few fragments."""
     rng = site.rng
-    mass = _ramp(site.depth_mm, -1, 1) * _ramp(site.imaging.blurred(site.own, rng.uniform(2, 5)), 0.08, 0.12)
+    mass = _ramp(site.depth_mm, -1, 1) * _ramp(site.imaging.blur(site.own, rng.uniform(2, 5)), 0.08, 0.12)
     fragments = _ramp(site.texture(site.between(1.0, 2.2)) - rng.uniform(0.1, 1.5), 0, 0.8) * site.bone
     site.lyse(mass * (1 - 0.8 * fragments), beyond_bone=True)
     return mass

@@ -20,14 +20,14 @@ class Imaging:
     thickness_mm: float
     noise_hu: float
 
-    def blurred(self, values: Array, sigma_mm: ArrayLike) -> Hu:
+    def blur(self, values: Array, sigma_mm: ArrayLike) -> Hu:
         """Under a Gaussian."""
         sigmas = np.round(np.divide(sigma_mm, self.voxel_mm), 1).tolist()
         return _product(values.astype(np.float32, copy=False), list(map(_blur, values.shape, sigmas)))
 
-    def resolved(self, values: Array) -> Hu:
+    def resolve_detail(self, values: Array) -> Hu:
         """As sharp as the scanner could show it."""
-        return self.blurred(values, (self.thickness_mm / 2.8, 0.5, 0.5))
+        return self.blur(values, (self.thickness_mm / 2.8, 0.5, 0.5))
 
     def texture(self, rng: np.random.Generator, shape: tuple[int, ...], grain_mm: ArrayLike) -> Hu:
         """A Gaussian random field with unit variance, and features about twice `grain_mm` wide."""

@@ -31,13 +31,13 @@ def denoise(
         setting, share = f"at strength {strength:g}", strength
     step = Derivation("denoised", f"Denoised with model {chosen.identity} {setting}.")
     if share == 0:
-        return scan.derived(scan.voxels, step, notes=notes)
+        return scan.derive(scan.voxels, step, notes=notes)
 
     def process(slices: Scan) -> Scan:
         def compute(index: int) -> Hu:
             return _denoise_slice(slices.slice(index), chosen, share, gently=bool(like_dose))
 
-        return slices.derived(compute, step, notes=(*chosen.notes_for(slices.geometry), *notes))
+        return slices.derive(compute, step, notes=(*chosen.notes_for(slices.geometry), *notes))
 
     return in_acquired_plane(scan, process)
 

@@ -97,14 +97,14 @@ def _source(
         full, low = (without_padding(side.slice(index))[0] for side in (scan, series.low))
         return [full, low - full]
 
-    def simulated(index: int) -> list[Hu]:
+    def simulate_layers(index: int) -> list[Hu]:
         hu, padding = without_padding(scan.slice(index))
         rng = np.random.default_rng([int(series.fingerprint, 16), index])
         return [hu, matched_noise(hu, pixel_mm, own_noise, rng) * ~padding]
 
     builders: dict[Kind, Callable[[int], list[Hu]]] = {
         "pairs": pair,
-        "simulated": simulated,
+        "simulated": simulate_layers,
         "self-supervised": lambda index: neighbour_layers(scan, index, own_noise.level_hu),
     }
     key = f"{series.fingerprint} {kind} {slab} {indices}"

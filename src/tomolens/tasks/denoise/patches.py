@@ -29,7 +29,7 @@ class NoisyPatches:
 
     - `weight`: where the target counts, 0 or 1;
     - `error_hu`: the size of the input's error, by which a loss may level noisy and quiet patches;
-    - `lesion`: for a twin, what was added to the patch before it in the batch; otherwise zero.
+    - `lesion`: for a paired patch, what was added to the patch before it in the batch; otherwise zero.
     """
 
     def __init__(self, cohort: list[Series], settings: DenoiseData, cache: Path) -> None:
@@ -48,12 +48,12 @@ class NoisyPatches:
         self.chances = [shares[s.kind] * len(s.stack) / counts[s.kind] for s in self.sources]
 
     def batch(self, rng: np.random.Generator, size: int) -> Sample:
-        twins = min(self.settings.twins, size // 2)
+        paired = min(self.settings.twins, size // 2)
         samples = []
-        for number, choice in enumerate(rng.choice(len(self.sources), size - twins, p=self.chances)):
+        for number, choice in enumerate(rng.choice(len(self.sources), size - paired, p=self.chances)):
             source = self.sources[choice]
             samples.append(self._sample(source, rng))
-            if number < twins:
+            if number < paired:
                 samples.append(_twin(samples[-1], source.pixel_mm, rng))
         return stack_samples(samples)
 

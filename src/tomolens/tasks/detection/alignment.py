@@ -122,7 +122,7 @@ def align(scan: Scan, prior: Scan, anatomy: Anatomy, tissue: Tissue) -> Alignmen
         TomolensError: The scans share too little of that tissue, or it is not the same patient's.
     """
     fit = _FITS[tissue]
-    later, earlier = ordered_map(_Picture.of, (scan.loaded(), prior.loaded()))
+    later, earlier = ordered_map(_Picture.of, (scan.load(), prior.load()))
     alignment = _search(later, earlier, fit.within_hu)
     inside = anatomy.mask(Geometry.from_affine(later.values.shape, later.affine), tissue).labels > 0
     inside = ndimage.binary_erosion(inside, iterations=fit.rim) if fit.rim else inside

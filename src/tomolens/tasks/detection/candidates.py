@@ -55,7 +55,7 @@ def model_detector(model: Model) -> Detector:
 
 
 def search_scan(find: Callable[[Scan], Detection], series: Labelled) -> Candidates:
-    scan = series.best.loaded()  # outside the `try`, since a damaged file is no fault of the detector
+    scan = series.best.load()  # outside the `try`, since a damaged file is no fault of the detector
     start = time.perf_counter()
     try:
         detection = find(scan)

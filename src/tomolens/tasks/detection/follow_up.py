@@ -15,15 +15,14 @@ from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.io.dicom.encoding import uid_from_name
 from tomolens.io.names import expand_path
-from tomolens.io.numbering import Numbering
 from tomolens.io.scan_code import scan_code
+from tomolens.io.sources import Numbering
 from tomolens.io.visits import days_between, open_prior
 from tomolens.tasks.anatomy.anatomy import Tissue
 from tomolens.tasks.anatomy.inference import anatomy_of
 from tomolens.tasks.base import DetectorJob, FindingsJob
 from tomolens.tasks.detection.alignment import align
 from tomolens.tasks.detection.matching import Match, Visit, match_lesions
-from tomolens.tasks.detection.requirements import coarsest_mm
 from tomolens.tasks.detection.results import read_reviewed
 from tomolens.tasks.detection.review import detector_job, with_lesions
 
@@ -46,9 +45,9 @@ def find_and_follow(job: FindingsJob, scan: Scan) -> Detection:
     prior = open_prior(job.prior, job.prior_series)
     days_between(prior, scan, job.days)  # Its refusals come before any slow work.
     with _about("prior"):
-        require_hu(prior.loaded())
+        require_hu(prior.load())
     given = _read_findings(job.prior_findings, prior)
-    later = job(scan.loaded())
+    later = job(scan.load())
     detector = job if isinstance(job, DetectorJob) else detector_job(later.kind)
     earlier, notes = (given, ()) if given else _find_earlier(detector, later, prior)
     result = follow(detector, later, earlier, job.days)
@@ -71,7 +70,7 @@ def follow(job: DetectorJob, later: Detection, earlier: Detection, days: float |
     scan, prior = later.scan, earlier.scan
     days, notes = days_between(prior, scan, days)
     tissue = cast(Tissue, later.lesion.site.meaning.lower())
-    alignment = align(scan, prior, anatomy_of(scan.loaded(), getattr(job, "anatomy", None)), tissue)
+    alignment = align(scan, prior, anatomy_of(scan.load(), getattr(job, "anatomy", None)), tissue)
     notes += (*(f"In the earlier scan: {note}" for note in prior.notes), *_thickness_notes(prior, scan))
     later = _without_follow_up(later)
     later = replace(later, notes=(*later.notes, *(_NOTE + note for note in notes)))
@@ -139,7 +138,7 @@ def _for_any_scan(job: DetectorJob) -> DetectorJob:
 
 
 def _thickness_notes(prior: Scan, scan: Scan) -> tuple[str, ...]:
-    before_mm, now_mm = coarsest_mm(prior.geometry), coarsest_mm(scan.geometry)
+    before_mm, now_mm = prior.geometry.coarsest_mm, scan.geometry.coarsest_mm
     if max(before_mm, now_mm) < _OTHER_THICKNESS * min(before_mm, now_mm):
         return ()
     return (

@@ -15,7 +15,6 @@ from tomolens.core.findings import Detection, Finding, Lesion, Proposal
 from tomolens.core.regions import Region
 from tomolens.tasks.base import DetectorJob
 from tomolens.tasks.detection.measuring import measure_lesions
-from tomolens.tasks.detection.requirements import coarsest_mm
 from tomolens.tasks.detection.second_look import Place
 
 # Two findings can be one if their centres are no further apart than this, beyond the larger one's radius.
@@ -92,7 +91,7 @@ class Visit:
         if finding.volume_uncertainty_mm3 is not None:
             return finding.volume_uncertainty_mm3
         geometry = self.detection.scan.geometry
-        errors_mm = np.array([coarsest_mm(geometry), *geometry.pixel_mm]) / 2
+        errors_mm = np.array([geometry.coarsest_mm, *geometry.pixel_mm]) / 2
         return float(finding.volume_mm3 * np.linalg.norm(errors_mm) / (2 * _radius_mm(finding)))
 
 

@@ -16,7 +16,7 @@ from tomolens.core.regions import Region
 from tomolens.core.resample import axial_axis, voxel_mm3
 from tomolens.core.scan import Scan
 from tomolens.io.dicom.encoding import uid_from_name
-from tomolens.io.numbering import Numbering
+from tomolens.io.sources import Numbering
 from tomolens.models.runtime import Model
 
 _ANGLES = np.radians(np.arange(180))

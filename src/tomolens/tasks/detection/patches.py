@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from tomolens.core.arrays import Array, Hu, thicken
-from tomolens.datasets.cache import cache_path, mapped
+from tomolens.datasets.cache import cache_path, map_file
 
 _MOST_PLACES = 20_000
 
@@ -36,7 +36,7 @@ class Cached:
     path: Path
 
     def __getitem__(self, name: str) -> Array:
-        return mapped(self.path / f"{name}.npy")
+        return map_file(self.path / f"{name}.npy")
 
 
 def cached_hu(hu: Hu) -> Array:

@@ -1,9 +1,8 @@
-"""What a scan and a model must have before a search for lesions."""
+"""What a scan and a model must have before lesions can be detected."""
 
 import numpy as np
 
 from tomolens.core.errors import TomolensError
-from tomolens.core.geometry import Geometry
 from tomolens.core.scan import Scan
 from tomolens.core.units import require_hu
 from tomolens.models.card import Decision
@@ -16,11 +15,6 @@ def decision_of(detector: Model) -> Decision:
     if detector.decision is None:
         raise TomolensError(f"The card of {detector.name} has no threshold. Train it again.")
     return detector.decision
-
-
-def coarsest_mm(geometry: Geometry) -> float:
-    """The slices' thickness or their distance, whichever is more."""
-    return geometry.coarsest_mm
 
 
 def require_searchable(scan: Scan, thickest_mm: float, task: str) -> None:

@@ -16,7 +16,6 @@ from tomolens.core.regions import Region, ball_diameter_mm
 from tomolens.core.resample import slice_axis
 from tomolens.core.scan import Scan
 from tomolens.tasks.base import DetectorJob
-from tomolens.tasks.detection.requirements import coarsest_mm
 
 # The share of a lesion that the other scan must show, or its volume there would be too small.
 _LEAST_COVERED = 0.9
@@ -50,7 +49,7 @@ class Place:
         geometry, voxels = scan.geometry, self._voxels
         shown = ((voxels >= 0) & (voxels < geometry.shape)).all(1)
         depths_mm = (geometry.to_patient(voxels) - self._points_mm) @ geometry.normal
-        shown &= np.abs(depths_mm) <= coarsest_mm(geometry)
+        shown &= np.abs(depths_mm) <= geometry.coarsest_mm
         for index in np.unique(voxels[shown, 0]).tolist():
             here, unseen = shown & (voxels[:, 0] == index), padding_mask(scan.slice(index))
             unseen |= hidden.labels[index] > 0 if hidden else False
@@ -97,7 +96,7 @@ class Place:
     @cached_property
     def _contrasts_hu(self) -> tuple[Array, Array]:
         """Of each of its voxels, in its own scan and in the other, smoothed to hide their thickness."""
-        block = _Neighbourhood(self.scan, self.region, coarsest_mm(self.other.scan.geometry))
+        block = _Neighbourhood(self.scan, self.region, self.other.scan.geometry.coarsest_mm)
         return block.contrast_hu(block.hu), block.contrast_hu(block.sample(self.other.scan, self.carry))
 
     @cached_property

@@ -18,10 +18,10 @@ from tomolens.core.units import require_hu
 from tomolens.io.label_canvas import LabelCanvas
 from tomolens.io.masks import paint_mask, read_mask
 from tomolens.io.names import DICOM_FOLDER, expand_path
-from tomolens.io.numbering import Numbering
 from tomolens.io.results.review import REVIEW_FILE, Decision, Review, result_code
 from tomolens.io.results.tables import JSON_FILE
 from tomolens.io.results.visits import keep_follow_up
+from tomolens.io.sources import Numbering
 from tomolens.tasks import detector_for
 from tomolens.tasks.anatomy.inference import AnatomyChoice
 from tomolens.tasks.detection.corrections import apply_corrections

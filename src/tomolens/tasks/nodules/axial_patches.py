@@ -56,7 +56,7 @@ class AxialPatch:
         """(2, 2): how far it reaches before and after its centre, along (rows, columns)."""
         return np.stack([self.centre, np.array(self.hu.shape) - 1 - self.centre]) * self.pixel_mm
 
-    def framed(self, margins_mm: Array) -> Self:
+    def frame(self, margins_mm: Array) -> Self:
         """The part within these margins."""
         first = np.maximum(np.rint(self.centre - margins_mm[0] / self.pixel_mm), 0).astype(int)
         last = np.rint(self.centre + margins_mm[1] / self.pixel_mm).astype(int)

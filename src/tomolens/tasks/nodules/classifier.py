@@ -16,7 +16,7 @@ from tomolens.tasks.nodules.axial_patches import AxialPatch
 def patch_logits(model: Model, scan: Scan, positions_mm: ArrayLike) -> Array:
     """(n,) log odds of a nodule at each of (n, 3) LPS points, judged from the axial plane through it."""
     side, pixel_mm = _view_of(model)
-    points, scan = np.reshape(positions_mm, (-1, 3)), scan.loaded()
+    points, scan = np.reshape(positions_mm, (-1, 3)), scan.load()
     return logits_of(model, (AxialPatch.cut(scan, point, side * pixel_mm / 2) for point in points))
 
 

@@ -11,7 +11,7 @@ from tomolens.metrics.classes import MEASURES, Classified
 from tomolens.models.runtime import Model
 from tomolens.report.blocks import Block, Cell, Figure, Table
 from tomolens.report.figures import Curve, Plot, line_plot
-from tomolens.tasks.nodules.classifier_training import classify, counted
+from tomolens.tasks.nodules.classifier_training import classify, describe_counts
 from tomolens.tasks.nodules.patch_examples import PatchSet, examples_of
 
 _LIMITS = ("Value", "95% low", "95% high")
@@ -28,7 +28,7 @@ def caption(results: Mapping[str, Classified]) -> str:
     first = next(iter(results.values()))
     share = first.positive.mean()
     return (
-        f"{counted(first)}. Always giving the commoner answer scores {max(share, 1 - share):.3f}. "
+        f"{describe_counts(first)}. Always giving the commoner answer scores {max(share, 1 - share):.3f}. "
         "Each model decides at its own threshold."
     )
 

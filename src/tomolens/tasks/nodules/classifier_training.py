@@ -36,7 +36,7 @@ def classify(model: Model, examples: list[tuple[str, Example]]) -> Classified:
     return _verdicts(log_odds, examples)
 
 
-def counted(result: Classified, whose: str = "") -> str:
+def describe_counts(result: Classified, whose: str = "") -> str:
     return (
         f"{len(result.positive):,} patches of {result.patients} {whose}patients, "
         f"{result.positive.sum():,} of them nodules"
@@ -74,7 +74,9 @@ class _Validation:
         fit = platt(raw.log_odds, raw.positive, _FEWEST) if self.calibrates else None
         slope, bias = fit or (1.0, 0.0)
         result = _verdicts(slope * raw.log_odds + bias, self.examples)
-        method = f"{counted(result, self.whose)}{', on which its scores were calibrated' if fit else ''}."
+        method = (
+            f"{describe_counts(result, self.whose)}{', on which its scores were calibrated' if fit else ''}."
+        )
         values = {measure: result.value(measure) for measure in MEASURES}
         scores = [Score(name=name, value=v, method=method) for name, v in values.items() if np.isfinite(v)]
         statement = f"It judges one axial patch, and searches no scan. It had {_summary(result)} on {method}"

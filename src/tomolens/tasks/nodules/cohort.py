@@ -2,7 +2,7 @@
 
 from tomolens.datasets.cohort import Data, data_paths
 from tomolens.datasets.labelled import Labelled, open_labelled
-from tomolens.datasets.patients import merged
+from tomolens.datasets.patients import merge_patients
 from tomolens.tasks.nodules.crops import CROPS_FILE, Crop, open_crops
 
 Cohort = list[Labelled | Crop]
@@ -15,7 +15,7 @@ def open_cohort(data: Data) -> Cohort:
     others = [path for path in paths if path not in folders]
     # Crops come first, so that a scan which does not say whose it is takes their code for its patient.
     cohort: Cohort = [crop for folder in folders for crop in open_crops(folder)]
-    return merged([*cohort, *(open_labelled(others) if others else ())])
+    return merge_patients([*cohort, *(open_labelled(others) if others else ())])
 
 
 def scans_and_crops(cohort: Cohort) -> tuple[list[Labelled], list[Crop]]:

@@ -17,7 +17,6 @@ from tomolens.models.loading import load_model
 from tomolens.models.runtime import Model
 from tomolens.tasks.detection.backgrounds import Background
 from tomolens.tasks.detection.patches import Cached, cached_arrays
-from tomolens.tasks.detection.requirements import coarsest_mm
 from tomolens.tasks.detection.validation import MOST_SEARCHED, DetectionValidation, Searched
 from tomolens.tasks.nodules.backgrounds import annotation_rows, background_arrays, insert_nodules
 from tomolens.tasks.nodules.candidates import THICKEST_MM, Chest, candidates
@@ -47,7 +46,7 @@ class NoduleTaskData(TaskData):
         """A scan that nobody labelled is of use only with crops to blend into it."""
         scans, crops = scans_and_crops(cohort)
         thin = [
-            one for one in scans if coarsest_mm(one.best.geometry) <= THICKEST_MM and (crops or one.labelled)
+            one for one in scans if one.best.geometry.coarsest_mm <= THICKEST_MM and (crops or one.labelled)
         ]
         if not thin:
             raise TomolensError(
@@ -106,25 +105,25 @@ class NoduleTaskData(TaskData):
 
 
 def _background(series: Labelled, settings: NoduleData, cache: Path, parent: Model | None) -> Background:
-    def prepared() -> dict[str, Array]:
-        chest = Chest.of(series.loaded(), settings.voxel_mm)
+    def prepare() -> dict[str, Array]:
+        chest = Chest.of(series.load(), settings.voxel_mm)
         return background_arrays(chest.grid, chest.region)
 
-    def searched() -> dict[str, Array]:
+    def detect() -> dict[str, Array]:
         assert parent is not None
         positions_mm, logits = candidates(
-            parent, load_model(None, "nodule-patches"), Chest.of(series.loaded(), settings.voxel_mm)
+            parent, load_model(None, "nodule-patches"), Chest.of(series.load(), settings.voxel_mm)
         )
         return {"positions_mm": positions_mm, "logits": logits}
 
     key = f"nodules {series.fingerprint} {settings.voxel_mm}"
-    arrays = cached_arrays(cache, key, prepared)
+    arrays = cached_arrays(cache, key, prepare)
     background = Background(
         arrays, series.voxel_mm[0], annotations=annotation_rows(series.marks or [], arrays["affine"])
     )
     if parent is None:
         return background
-    found = cached_arrays(cache, f"{key} {parent.identity}", searched)
+    found = cached_arrays(cache, f"{key} {parent.identity}", detect)
     is_read = series.labels and (settings.complete_labels or series.labels.form in ("LIDC", "LUNA16"))
     return _with_mistakes(background, found, bool(is_read), np.array(settings.voxel_mm))
 
@@ -150,7 +149,7 @@ def _searches(
 ) -> Iterator[Searched]:
     classifier, rng = load_model(None, "nodule-patches"), np.random.default_rng(0)
     for series in track(scans, "Validating", len(scans)):
-        scan, annotations = series.loaded(), series.marks or []
+        scan, annotations = series.load(), series.marks or []
         thicknesses_mm = sorted({max(mm, series.voxel_mm[0]) for mm in _SEEDED_SLICES_MM})
         versions = (
             (insert_nodules(scan, mm, annotations, crops, rng) for mm in thicknesses_mm)

@@ -69,7 +69,7 @@ def find_nodules(
     assert voxel_mm
     min_score = decision.threshold(min_score)
     require_searchable(scan, THICKEST_MM, "Telling a nodule from a vessel")
-    chest = Chest.of(scan.loaded(), voxel_mm, anatomy)
+    chest = Chest.of(scan.load(), voxel_mm, anatomy)
     if not chest.anatomy.volume_ml("lung"):
         raise TomolensError("No lungs were found in the scan, so it cannot be searched for lung nodules.")
 

@@ -39,7 +39,7 @@ class Lifted:
         return cls(np.where(mask, excess, np.minimum(excess, rim)) * blend, noise * blend)
 
 
-def blended(hu: Hu, excess_hu: Hu) -> Hu:
+def blend_into(hu: Hu, excess_hu: Hu) -> Hu:
     """A nodule takes the place of air, so a vessel or a wall that it overlaps grows no denser."""
     lung = hu[hu < -500]
     lung_hu = np.float32(np.median(lung[::7]) if lung.size else _USUAL_LUNG_HU)
@@ -122,7 +122,7 @@ def insert_nodule(
     if vary:
         excess *= rng.uniform(0.3, 0.7) if diameter_mm > 6 and rng.random() < 0.15 else rng.uniform(0.9, 1.1)
     box = tuple(map(slice, start, stop))
-    hu[box] = blended(hu[box], excess)
+    hu[box] = blend_into(hu[box], excess)
     return np.array([*centre, diameter_mm])
 
 

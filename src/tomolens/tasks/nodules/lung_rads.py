@@ -9,7 +9,7 @@ from tomolens.core.findings import Detection, Finding
 from tomolens.tasks.nodules.types import CALCIFIED, GROUND_GLASS, PART_SOLID
 
 CATEGORIES = ("0", "1", "2", "3", "4A", "4B")
-# The key under which a search of the lungs records, in its assessment, whether it missed part of them.
+# The key under which the nodule detector records, in its assessment, whether it missed part of them.
 PARTIAL_COVERAGE = "partial_coverage"
 CAVEAT = (
     "It is a suggestion for research, which takes every finding to be a nodule. Margins, fat, airway and "

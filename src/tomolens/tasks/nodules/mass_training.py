@@ -176,7 +176,7 @@ class _MassTaskData(NoduleTaskData):
 
 def _background(series: Labelled, settings: NoduleData, cache: Path) -> Background:
     def prepare() -> dict[str, Array]:
-        chest = Chest.of(series.loaded(), NoduleData().voxel_mm)
+        chest = Chest.of(series.load(), NoduleData().voxel_mm)
         return background_arrays(*mass_search_space(chest, settings.voxel_mm))
 
     arrays = cached_arrays(cache, f"masses {series.fingerprint} {settings.voxel_mm}", prepare)

@@ -13,7 +13,6 @@ from tomolens.core.resample import voxel_mm3
 from tomolens.core.scan import Scan
 from tomolens.core.volumes import carry_region
 from tomolens.tasks.detection.measuring import diameters_mm
-from tomolens.tasks.detection.requirements import coarsest_mm
 from tomolens.tasks.nodules.outline import Outline
 from tomolens.tasks.nodules.separable import along_axes, linear
 from tomolens.tasks.nodules.types import (
@@ -75,7 +74,7 @@ def conditions_of(scan: Scan, found: Outline) -> Conditions:
     shell = ndimage.maximum_filter(near, 3) & ~near
     return Conditions(
         diameter_mm=float(np.cbrt(6 / np.pi * volume_mm3)),
-        slice_mm=coarsest_mm(scan.geometry),
+        slice_mm=scan.geometry.coarsest_mm,
         haze=1 - found.volume_mm3(found.solid) / volume_mm3,
         contact=float((hu[shell] > LUNG_BELOW_HU).mean()) if shell.any() else 1.0,
     )
@@ -136,7 +135,7 @@ def _core_hu(scan: Scan, found: Outline, region: Region, kind: str) -> float:
     """The mean of the voxels that hold least of the lung around the lesion, or of a cavity within it."""
     grid, hu = found.block.geometry, _values(scan, region)
     tissue = found.occupancy * (found.block.hu > LUNG_BELOW_HU if kind == SOLID else 1)
-    blur_mm = (np.hypot(_BLUR_MM, coarsest_mm(scan.geometry) / 2), _BLUR_MM, _BLUR_MM)
+    blur_mm = (np.hypot(_BLUR_MM, scan.geometry.coarsest_mm / 2), _BLUR_MM, _BLUR_MM)
     blurred = ndimage.gaussian_filter(
         tissue if tissue.any() else found.occupancy, np.divide(blur_mm, grid.spacing_mm)
     )

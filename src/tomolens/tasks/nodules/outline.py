@@ -16,7 +16,7 @@ from tomolens.core.scan import Scan
 from tomolens.core.volumes import block_around
 from tomolens.models.loading import load_model
 from tomolens.models.runtime import Model
-from tomolens.tasks.nodules.separable import centred
+from tomolens.tasks.nodules.separable import centred_places
 
 # The network always sees one block, whose voxels grow until the lesion spans this share of it.
 BLOCK, FILLED = (16, 40, 40), 0.62
@@ -153,7 +153,7 @@ def _lesion_at(occupancy: Array, grid: Geometry, point_mm: Array) -> Array:
     step_mm = np.array(grid.spacing_mm)
     at = grid.to_index(point_mm) - (np.array(BLOCK) - 1) / 2
     offsets = np.ix_(
-        *((centred(n, 1) - a) * mm / step_mm[1] for n, a, mm in zip(BLOCK, at, step_mm, strict=True))
+        *((centred_places(n, 1) - a) * mm / step_mm[1] for n, a, mm in zip(BLOCK, at, step_mm, strict=True))
     )
     distance = np.sqrt(sum(np.square(offset) for offset in offsets))
     sureness = np.minimum(np.log(occupancy + 1e-20) - np.log1p(1e-6 - occupancy), _SURE_LOGIT)

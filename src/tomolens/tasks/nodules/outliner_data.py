@@ -16,7 +16,7 @@ from tomolens.tasks.nodules.lesions import MASS_MM, REACH, random_lesion
 from tomolens.tasks.nodules.outline import BLOCK, FILLED, USUAL_EXTENT
 from tomolens.tasks.nodules.real_lesions import RealLesion, sources_among
 from tomolens.tasks.nodules.scanner import Acquisition, grain, with_other_kernel
-from tomolens.tasks.nodules.separable import along_axes, centred, slabs
+from tomolens.tasks.nodules.separable import along_axes, centred_places, slabs
 from tomolens.tasks.nodules.sites import FREE, VESSEL, WALL, choose_site
 from tomolens.tasks.nodules.types import lung_level_hu
 
@@ -92,7 +92,7 @@ class OutlineBlocks:
         hu = pose.cut(ndimage.gaussian_filter(real.hu, smoothing) if smoothing.any() else real.hu)
         occupancy, weight = pose.cut(real.occupancy), pose.cut(real.weight, order=0)
 
-        depth = pose.centre[0] + centred(BLOCK[0], pose.matrix[0, 0])
+        depth = pose.centre[0] + centred_places(BLOCK[0], pose.matrix[0, 0])
         slices_within = (len(real.hu) / 2 - np.abs(depth - (len(real.hu) - 1) / 2))[:, None, None]
         if rng.random() < 0.5 and real.is_whole:
             # Lung beyond a crop's ends, so that a real nodule is not known by the streaks there.
@@ -202,7 +202,7 @@ def _importance(real: RealLesion) -> float:
 
 def _positions(shape: Sequence[int] | Array, step_mm: Array, offset_mm: Array | None = None) -> list[Array]:
     offsets_mm = np.zeros(3) if offset_mm is None else offset_mm
-    return [centred(size, mm) - at for size, mm, at in zip(shape, step_mm, offsets_mm, strict=True)]
+    return [centred_places(size, mm) - at for size, mm, at in zip(shape, step_mm, offsets_mm, strict=True)]
 
 
 def _sample(hu: Hu, target: Array, weight: Array, exact: bool) -> Sample:

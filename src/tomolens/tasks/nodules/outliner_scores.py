@@ -79,7 +79,7 @@ def phantoms_in(scans: Sequence[Labelled], count: int, seed: int = 0) -> Iterato
     """The phantom study's nodules, the same each time: `count` for each scan and slice thickness."""
     rng = np.random.default_rng(seed)
     for series in track(scans, "Inserting nodules", len(scans)):
-        scan = series.loaded()
+        scan = series.load()
         if len(sites := find_sites(scan, series.marks or [])):
             yield from make_phantoms(scan, sites, count, rng)
 

@@ -19,7 +19,6 @@ from tomolens.datasets.labelled import Labelled
 from tomolens.datasets.splits import Split
 from tomolens.models.runtime import Model
 from tomolens.tasks.detection.patches import cached_arrays, cached_hu
-from tomolens.tasks.detection.requirements import coarsest_mm
 from tomolens.tasks.nodules.candidates import THICKEST_MM
 from tomolens.tasks.nodules.cohort import Cohort, open_cohort, scans_and_crops
 from tomolens.tasks.nodules.crops import CROPS_FILE, Crop
@@ -82,7 +81,7 @@ class _OutlineTaskData(TaskData):
 
     def usable(self, cohort: Cohort, settings: OutlineData) -> Cohort:
         return [
-            one for one in cohort if isinstance(one, Crop) or coarsest_mm(one.best.geometry) <= THICKEST_MM
+            one for one in cohort if isinstance(one, Crop) or one.best.geometry.coarsest_mm <= THICKEST_MM
         ]
 
     def sampler(
@@ -116,7 +115,7 @@ class _OutlineTaskData(TaskData):
 
 
 def _background_of(series: Labelled) -> dict[str, Array]:
-    return _background(series.loaded(), series.marks or [])
+    return _background(series.load(), series.marks or [])
 
 
 def _background(scan: Scan, annotations: Sequence[Annotation]) -> dict[str, Array]:

@@ -98,7 +98,7 @@ def _examples(series: Labelled) -> list[Example]:
 
     Labels that name no non-nodules get bright spots of the lungs in their place.
     """
-    scan, annotations = series.loaded(), series.marks or []
+    scan, annotations = series.load(), series.marks or []
     nodules = [annotation for annotation in annotations if annotation.counts or annotation.region]
     others_mm = _clear_of(nodules, series.non_nodules_mm, 0)
     if not (series.labels and series.labels.form == "LIDC"):

@@ -105,7 +105,7 @@ class VariedPatches(_Patches):
                 pool = self.spots if self.spots and rng.random() < self.settings.spot_share else self.others
                 patch = _wandered(pool[rng.integers(len(pool))], rng)
             # Some nodules are tightly cropped, so the others take a nodule's border just as often.
-            views.append(self._varied(patch.framed(np.minimum(nodule.margins_mm, _FRAME_MM)), rng))
+            views.append(self._varied(patch.frame(np.minimum(nodule.margins_mm, _FRAME_MM)), rng))
         return _batch(views, labels)
 
     def _varied(self, patch: AxialPatch, rng: np.random.Generator) -> Hu:
@@ -123,7 +123,7 @@ class VariedPatches(_Patches):
 
 def _depth_mm(patch: AxialPatch) -> float:
     """How far the centre lies within solid tissue, up to a limit."""
-    near = patch.framed(np.full((2, 2), _DEEPEST_MM))
+    near = patch.frame(np.full((2, 2), _DEEPEST_MM))
     offsets = np.argwhere(near.hu < SOLID_HU) - near.centre
     return float((np.hypot(*offsets.T) * patch.pixel_mm).min(initial=_DEEPEST_MM))
 

@@ -7,7 +7,7 @@ import numpy as np
 from tomolens.core.arrays import Array, Hu
 from tomolens.core.regions import Annotation
 from tomolens.core.scan import Scan
-from tomolens.simulate.phantom import LONG, Ellipsoid, painted, ribs_of_trunk
+from tomolens.simulate.phantom import LONG, Ellipsoid, paint_phantom, ribs_of_trunk
 
 # One free in the right lung, and one on the wall of the left.
 NODULES = (Annotation((-98.0, -18.0, 10.0), 9.0), Annotation((125.0, 5.0, -10.0), 14.0))
@@ -31,7 +31,7 @@ _CHEST: list[Ellipsoid] = [
 
 def chest_phantom(slices: int = 48, size: int = 360, slice_mm: float = 2.0, nodules: bool = True) -> Scan:
     """Like `body_phantom`, but with the noise of a usual dose, which the detectors expect."""
-    scan = painted(_CHEST + ribs_of_trunk(), slices, size, slice_mm)
+    scan = paint_phantom(_CHEST + ribs_of_trunk(), slices, size, slice_mm)
     rng, tissue = np.random.default_rng(3), np.zeros(scan.geometry.shape, np.float32)
     for side in (-1, 1):
         for heading in ((1, -0.7, 0.5), (1, 0.8, 0.4), (1, 0.5, -0.7), (1, -0.4, -0.5)):

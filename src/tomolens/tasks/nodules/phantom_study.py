@@ -19,7 +19,7 @@ from tomolens.core.volumes import block_around
 from tomolens.models.runtime import Model
 from tomolens.tasks.nodules.measures import conditions_of, measure_outline
 from tomolens.tasks.nodules.outline import outline
-from tomolens.tasks.nodules.separable import along_axes, centred
+from tomolens.tasks.nodules.separable import along_axes, centred_places
 from tomolens.tasks.nodules.sites import FREE, VESSEL, WALL, choose_site
 from tomolens.tasks.nodules.types import CALCIFIED, GROUND_GLASS, PART_SOLID, SOLID, lung_level_hu
 from tomolens.tasks.nodules.uncertainty import Conditions
@@ -136,7 +136,7 @@ def _phantom(
             1, 1 / np.array(geometry.spacing_mm)
         )
         offsets_mm = [
-            (np.arange(size) - at)[:, None] * mm - centred(_POINTS, step_mm)
+            (np.arange(size) - at)[:, None] * mm - centred_places(_POINTS, step_mm)
             for size, at, mm in zip(geometry.shape, centre, geometry.spacing_mm, strict=True)
         ]
         slice_mm = geometry.spacing_mm[0]
@@ -156,7 +156,7 @@ def _phantom(
 
 def _radius(rng: np.random.Generator) -> Array:
     """A field on a cube that is 1 on the shape's surface, and shrinks towards its middle."""
-    axis = centred(_POINTS, 2 * _WIDTH / _POINTS).astype(np.float32)
+    axis = centred_places(_POINTS, 2 * _WIDTH / _POINTS).astype(np.float32)
     cube = np.stack(np.meshgrid(axis, axis, axis, indexing="ij"))
     turn = Rotation.random(random_state=rng).as_matrix() / rng.uniform(0.8, 1.15, (3, 1))
     points, power = np.tensordot(turn.astype(np.float32), cube, 1), np.float32(rng.uniform(1.6, 2.8))

@@ -87,7 +87,7 @@ def lesions_in(series: Labelled) -> list[RealLesion]:
     regions = [one.region for one in series.marks or () if one.counts and one.region]
     if not (regions and series.best.geometry.is_regular and axial_axis(series.best.geometry) == 0):
         return []
-    scan = series.loaded()
+    scan = series.load()
     return [RealLesion.from_region(scan, region) for region in regions]
 
 

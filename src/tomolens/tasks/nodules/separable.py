@@ -14,7 +14,7 @@ def along_axes(matrices: Sequence[Array], volume: Array) -> Array:
     return rows @ mixed.reshape(len(slices), *volume.shape[1:]) @ columns.T
 
 
-def centred(count: int, step: float) -> Array:
+def centred_places(count: int, step: float) -> Array:
     """The positions of `count` samples about zero."""
     return (np.arange(count) - (count - 1) / 2) * step
 

@@ -36,6 +36,6 @@ def sharpen(scan: Scan, model: ModelChoice = None, strength: float = 1.0) -> Sca
             # An undershoot beside metal would otherwise be taken for padding.
             return np.where(padding, hu, np.maximum(result, np.minimum(hu, _LOWEST_HU)))
 
-        return slices.derived(compute, step, notes=chosen.notes_for(slices.geometry))
+        return slices.derive(compute, step, notes=chosen.notes_for(slices.geometry))
 
     return in_acquired_plane(scan, process)

@@ -13,7 +13,7 @@ from tomolens.datasets.cache import Stack, cached_stack
 from tomolens.datasets.cohort import Series
 from tomolens.models.loading import load_model
 from tomolens.simulate.estimate import estimate_noise
-from tomolens.simulate.noise import KERNEL_FREQUENCIES, filtered, gaussian_kernel
+from tomolens.simulate.noise import KERNEL_FREQUENCIES, apply_kernel, gaussian_kernel
 
 # A kernel is sharp if it keeps this much of a plain ramp at a quarter of a cycle a pixel.
 _SHARP_GAIN = 0.8
@@ -50,7 +50,7 @@ def sources_of(series: Series, indices: list[int], cache: Path) -> list[Source]:
             soft = without_padding(series.low.slice(indices[number]))[0]
             return [soft, denoise(hu) - denoise(soft)]
         if kind == "sharp":
-            hu = filtered(hu, tuple(np.minimum(gaussian_kernel(_EVENED_PIXELS) / kernel, 1)))
+            hu = apply_kernel(hu, tuple(np.minimum(gaussian_kernel(_EVENED_PIXELS) / kernel, 1)))
         elif kind == "shrunk":
             hu = block_means(hu[: len(hu) // 2 * 2, : hu.shape[1] // 2 * 2], 2)
         return [hu, denoise(hu)]

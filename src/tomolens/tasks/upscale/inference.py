@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tomolens.core.arrays import Hu, bicubic, block_means, repeated
+from tomolens.core.arrays import Hu, bicubic, block_means, repeat_pixels
 from tomolens.core.errors import TomolensError
 from tomolens.core.grids import with_pixels
 from tomolens.core.padding import without_padding
@@ -83,10 +83,14 @@ def enlarge(scan: Scan, scale: int, model: Model) -> Scan:
         hu = scan.slice(index)
         filled, padding = without_padding(hu)
         result = _enlarged_slice(filled, scale, model)
-        return np.where(repeated(padding, scale), repeated(hu, scale), result) if padding.any() else result
+        return (
+            np.where(repeat_pixels(padding, scale), repeat_pixels(hu, scale), result)
+            if padding.any()
+            else result
+        )
 
     step = Derivation(f"upscaled x{scale}", f"Pixels divided by {scale} with model {model.identity}.")
-    return scan.derived(
+    return scan.derive(
         compute, step, with_pixels(scan.geometry, (rows, columns)), model.notes_for(scan.geometry)
     )
 

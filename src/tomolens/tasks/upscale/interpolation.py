@@ -9,7 +9,7 @@ from tomolens.core.arrays import Hu
 _SPLINE = ndimage.zoom(np.eye(5), (4, 1), order=3, mode="nearest", grid_mode=True)[8:12].astype(np.float32)
 
 
-def unchanged(planes: Hu) -> Hu:
+def identity(planes: Hu) -> Hu:
     """A same-size model is given the bicubic enlargement, so doing nothing to it is bicubic."""
     return planes
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from scipy import ndimage
 
-from tomolens.core.arrays import Hu, bicubic, block_means, repeated
+from tomolens.core.arrays import Hu, bicubic, block_means, repeat_pixels
 from tomolens.core.errors import TomolensError
 from tomolens.core.grids import with_pixels
 from tomolens.core.padding import without_padding
@@ -44,11 +44,11 @@ class UpscaleData(DataSettings):
         pixel_mm = (least * (1 if self.varied else self.factor), most * self.factor)
         return targets.model_copy(update={"pixel_mm": pixel_mm})
 
-    def degraded(self, hu: Hu) -> Hu:
-        return block_means(hu, self.scale) if self.degradation == "means" else twice_filtered(hu)
+    def degrade(self, hu: Hu) -> Hu:
+        return block_means(hu, self.scale) if self.degradation == "means" else filter_twice(hu)
 
 
-def twice_filtered(hu: Hu) -> Hu:
+def filter_twice(hu: Hu) -> Hu:
     """Two passes of a 2x2 mean, the second the other way so that the image does not move by a pixel."""
     return ndimage.convolve(hu, np.outer([1, 2, 1], [1, 2, 1]) / 16, mode="nearest")
 
@@ -71,7 +71,7 @@ def upscaling_case(series: Series, settings: UpscaleData) -> Case:
 
     reference = Scan(replace(scan.geometry, size=(rows, columns)), whole_blocks)
     grid = with_pixels(reference.geometry, (rows // factor, columns // factor))
-    low = Scan(grid, lambda index: settings.degraded(whole_blocks(index)))
+    low = Scan(grid, lambda index: settings.degrade(whole_blocks(index)))
     how = f"{factor}x{factor} means" if factor > 1 else "two passes of a 2x2 mean"
     return Case(series.patient, series.name, low, reference, how)
 
@@ -92,7 +92,7 @@ class SharpPatches:
         chosen = rng.choice(len(self.stacks), size, p=[len(stack) / self.slices for stack in self.stacks])
         targets = [self._target(self.stacks[number], rng) for number in chosen]
         return stack_samples(
-            [{"input": self.settings.degraded(hu)[None], "target": hu[None]} for hu in targets]
+            [{"input": self.settings.degrade(hu)[None], "target": hu[None]} for hu in targets]
         )
 
     def _target(self, stack: Stack, rng: np.random.Generator) -> Hu:
@@ -110,7 +110,7 @@ class SharpPatches:
         # At a scan's own pixel size there is no finer truth to learn. The target is then its plain
         # interpolation, so that the network learns to add nothing to such a scan and to its noise.
         smooth = bicubic(hu, zoom, a=-0.5)
-        return smooth + repeated(hu - block_means(smooth, zoom), zoom)
+        return smooth + repeat_pixels(hu - block_means(smooth, zoom), zoom)
 
 
 def _enlarge_case(model: Model, case: Case) -> Scan:

@@ -68,7 +68,7 @@ def interpolate_slices(scan: Scan, slice_mm: float, model: Model) -> Scan:
         "thin slices",
         f"Slices interpolated to {whole.thickness_mm:.4g} mm with model {model.identity}.",
     )
-    return scan.derived(compute, step, whole, notes)
+    return scan.derive(compute, step, whole, notes)
 
 
 def resampling_weights(edges_mm: Array, count: int) -> sparse.csr_array:

@@ -8,7 +8,7 @@ from tomolens.training.losses import Pass
 
 
 class Lesions(nn.Module):
-    """Cross-entropy as a search is judged: each lesion counts once, whatever its size, against the
+    """Cross-entropy as a detector is judged: each lesion counts once, whatever its size, against the
     `hardest` voxels of each patch's background, which count `background` times.
     """
 

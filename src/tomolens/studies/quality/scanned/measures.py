@@ -11,7 +11,7 @@ import numpy as np
 
 from tomolens.core.arrays import Array
 from tomolens.core.scan import Scan
-from tomolens.metrics.intervals import resampled
+from tomolens.metrics.intervals import resample
 from tomolens.metrics.spectra import NoiseSpectrum, Transfer, edge_rings, edge_transfer, region_spectra
 from tomolens.studies.quality.scanned.inserts import Rod
 from tomolens.studies.quality.scanned.regions import NoiseSquares
@@ -62,7 +62,7 @@ def measure(scan: Scan, noise: NoiseSquares | None, rods: Sequence[Rod], factor:
         ]
     )
     unit = (_groups(scan, len(noise.indices))[:, None] * len(corners) + np.arange(len(corners))).ravel()
-    weights = resampled(lambda counts: counts[:, unit], unit.max() + 1)
+    weights = resample(lambda counts: counts[:, unit], unit.max() + 1)
     spectrum = region_spectra(squares, scan.geometry.pixel_mm[0]).mean(weights)
     return Measures(
         spectrum, weights @ squares.mean(axis=(1, 2), dtype=np.float64) / weights.sum(axis=1), inserts
@@ -75,7 +75,7 @@ def _insert(scan: Scan, rod: Rod) -> InsertMeasures:
     outside_mm = np.hypot(down_mm, across_mm) - rod.radius_mm
     unit = _groups(scan, len(hu))[:, None, None] * _QUARTERS + 2 * (down_mm > 0) + (across_mm > 0)
     units = int(unit.max()) + 1
-    counts = resampled(lambda counts: counts, units)
+    counts = resample(lambda counts: counts, units)
 
     def means(where: Array, kind: Array) -> Array:
         """(draw, kind). Deviations from the means are resampled, so that no draw leaves a thin ring empty."""
