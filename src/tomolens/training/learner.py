@@ -11,6 +11,7 @@ import torch
 from lightning_fabric import Fabric
 from lightning_fabric.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pydantic import ValidationError, validate_call
+from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
 from tomolens.core.arrays import Array
@@ -80,6 +81,7 @@ class Learner:
         self.recipe, self.fabric = recipe, fabric
         self.modules = self._placed(build_modules(recipe))
         self.updates = [self._built(name, update) for name, update in recipe.updates.items()]
+        self._thread_pools = ThreadpoolController()
 
     @property
     def network(self) -> Network:
@@ -111,9 +113,10 @@ class Learner:
                 for parameter in other.parameters:
                     parameter.requires_grad_(other is update)
             for _ in range(update.settings.repeat if active else 0):
-                batch = {
-                    key: torch.from_numpy(a).to(self.fabric.device) for key, a in draw(rng, size).items()
-                }
+                # Once woken by a sampler, BLAS's threads would spin and take the cores from the update.
+                with self._thread_pools.limit(limits=1, user_api="blas"):
+                    arrays = draw(rng, size)
+                batch = {key: torch.from_numpy(a).to(self.fabric.device) for key, a in arrays.items()}
                 losses.update(self._run(update, active, batch, rate * update.settings.rate_scale))
         return losses
 
